@@ -1,0 +1,80 @@
+//! Changing a buffer's bytes where they lie: for one borrow (`edit`), or across calls (`lend`).
+
+use std::ptr::NonNull;
+
+use super::Store;
+use super::Usage;
+use super::record::Source;
+use crate::error::Attempt;
+use crate::span::Span;
+
+/// An edit that would first have to store more lazy zeros than this uses a host copy, whose zeros are free.
+const MOST_EAGER_ZEROS: u64 = 64 << 10;
+
+impl Store {
+    /// The current bytes of `span`, which count as rewritten. They may be used until the buffer is next used.
+    #[inline]
+    pub fn edit(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
+        let record = &self.records[index];
+        let zeros = span.clip(Span::new(record.defined, u64::MAX));
+        let plain = record.home.is_some_and(|home| home.readable) && zeros.len() <= MOST_EAGER_ZEROS;
+        let bytes = match plain.then(|| self.plain_destination(index, span)).flatten() {
+            Some(bytes) if zeros.is_empty() => bytes,
+            Some(bytes) => {
+                // SAFETY: the zeros lie within the span, which is idle mapped memory.
+                unsafe { bytes.add((zeros.start - span.start) as usize).write_bytes(0, zeros.len() as usize) };
+                bytes
+            }
+            None if span.is_empty() => return Ok(std::ptr::dangling_mut()),
+            None => {
+                self.current_host_copy(index, span)?;
+                self.change_host_copy(index, span)?
+            }
+        };
+        self.counters.bytes_written += span.len();
+        Ok(bytes)
+    }
+
+    pub fn lend(&mut self, index: usize) -> Attempt<NonNull<[u8]>> {
+        let record = &self.records[index];
+        if record.pinned {
+            return Err(self.unsuitable(index, "is pinned, so it cannot be lent").into());
+        }
+        let whole = record.whole();
+        let host = self.current_host_copy(index, whole)?;
+        host.touch(whole);
+        let bytes = NonNull::slice_from_raw_parts(host.pointer(), whole.len() as usize);
+        let record = &mut self.records[index];
+        (record.lent, record.complicated) = (true, true);
+        Ok(bytes)
+    }
+
+    /// Ends the loan, during which `changed` was written.
+    pub fn take_back(&mut self, index: usize, changed: Span) -> Attempt<()> {
+        let record = &mut self.records[index];
+        if !record.lent {
+            return Err(self.unsuitable(index, "is not lent").into());
+        }
+        // The range check reads the host copy, so the device must never keep indices that differ from it.
+        let (whole, is_index) = (record.whole(), record.usage.contains(Usage::INDEX));
+        record.host.iter_mut().for_each(|host| host.touch(whole));
+        record.written += changed.len();
+        self.counters.bytes_written += changed.len();
+        self.take_lent(index, if is_index { whole } else { changed });
+        let record = &mut self.records[index];
+        record.lent = false;
+        record.simplify();
+        Ok(())
+    }
+
+    /// A lent copy changes with no call, so whatever reads `span` must assume that it has.
+    #[inline]
+    pub fn take_lent(&mut self, index: usize, span: Span) {
+        let record = &mut self.records[index];
+        if record.is_lent() && !span.is_empty() {
+            record.outdate(span);
+            record.define(span, true);
+            record.set_piece(span, Source::HostCopy);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! stevedore
+
+/// The SPIR-V that the build script made from `shaders/NAME.wgsl`.
+macro_rules! spirv {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".spv"))
+    };
+}
+use spirv;
+
+mod buffer;
+mod config;
+mod counters;
+mod device;
+mod draw;
+mod engine;
+mod error;
+mod frames;
+#[cfg(feature = "host")]
+pub mod host;
+mod manager;
+mod memory;
+mod span;
+mod span_map;
+mod upload;
+
+pub use ash;
+pub use buffer::{Advice, Buffer, BufferDesc, BufferId, IndexType, Loader, Slice, SlowPath, Usage, Writer};
+pub use config::{Config, Cuts};
+pub use counters::Counters;
+pub use device::{DeviceInfo, Features, MAX_BUFFER_SIZE};
+pub use draw::{Attribute, Builtins, Component, Draw, Format, InputState, Layout, Program, Stream, Topology};
+pub use engine::{Batch, Engine, Pass, Resolved, Scope};
+pub use error::{CutReason, Error, Result};
+pub use frames::{Frames, Renderer};
+pub use manager::{
+    Access, BlockReport, BufferReport, Fork, HeapReport, Manager, Pinned, PoolReport, Recorder, Report, Ticket,
+};
+pub use memory::{BlockId, Pool};
