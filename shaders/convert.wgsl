@@ -13,7 +13,7 @@ struct Parameters {
 
 @group(0) @binding(0) var<storage, read> parameters: Parameters;
 @group(0) @binding(1) var<storage, read_write> output: array<u32>;
-@group(0) @binding(3) var<storage, read> input: array<u32>;
+@group(0) @binding(4) var<storage, read> input: array<u32>;
 
 fn load_word(stream: u32, word: u32) -> u32 { return input[word]; }
 

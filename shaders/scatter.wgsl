@@ -4,7 +4,7 @@ struct Region { source: u32, destination: u32, words: u32 }
 
 @group(0) @binding(0) var<storage, read> regions: array<Region>;
 @group(0) @binding(1) var<storage, read_write> destination: array<u32>;
-@group(0) @binding(3) var<storage, read> source: array<u32>;
+@group(0) @binding(4) var<storage, read> source: array<u32>;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {

@@ -77,6 +77,8 @@ bitflags::bitflags! {
 #[derive(Clone, Debug)]
 pub(crate) struct Caps {
     pub features: Features,
+    /// The device is the host's own processor, so it does nothing faster than the host could.
+    pub is_software: bool,
     pub max_buffer_size: u64,
     /// Satisfies both uniform and storage descriptors.
     pub descriptor_align: u64,
@@ -144,6 +146,7 @@ impl Caps {
         let if_enabled = |feature, limit, otherwise| if features.contains(feature) { limit } else { otherwise };
         Ok(Self {
             features,
+            is_software: basic.device_type == vk::PhysicalDeviceType::CPU,
             max_buffer_size: allocation.max_memory_allocation_size.min(MAX_BUFFER_SIZE),
             descriptor_align: descriptor_align.max(16),
             atom: limits.non_coherent_atom_size,

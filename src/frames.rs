@@ -111,11 +111,6 @@ impl<R: Renderer> Frames<R> {
         self.presents = Some([acquired, rendered]);
     }
 
-    /// The serial that the open batch will have, and that of the last one known to be finished.
-    pub fn serials(&self) -> (u64, u64) {
-        (self.submitted + 1, self.completed)
-    }
-
     /// The command buffer, if a pass is open in it.
     #[inline]
     pub fn open_pass(&self) -> Option<vk::CommandBuffer> {

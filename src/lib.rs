@@ -11,8 +11,11 @@ use spirv;
 mod buffer;
 mod config;
 mod counters;
+pub mod d3d9;
 mod device;
 mod draw;
+#[cfg(feature = "egui")]
+pub mod egui;
 mod engine;
 mod error;
 mod frames;
@@ -20,9 +23,13 @@ mod frames;
 pub mod host;
 mod manager;
 mod memory;
+mod process;
+mod raw_enum;
 mod span;
 mod span_map;
+pub mod stage3d;
 mod upload;
+pub mod webgl;
 
 pub use ash;
 pub use buffer::{Advice, Buffer, BufferDesc, BufferId, IndexType, Loader, Slice, SlowPath, Usage, Writer};

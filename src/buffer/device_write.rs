@@ -34,10 +34,10 @@ impl Store {
         if span.is_empty() {
             return Ok(());
         }
-        self.restore(to)?;
+        let writable = self.hold_for_device_write(to)?;
         let record = &self.records[to];
         let host_is_better = record.host.is_some() || record.readable || span.len() <= HOST_COPY;
-        if !self.device_can_write(to) || (host_is_better && self.host_can_read(from, source)) {
+        if !writable || (host_is_better && self.host_can_read(from, source)) {
             return self.with_scratch(|store, bytes| {
                 bytes.resize(span.len() as usize, 0);
                 store.read(from, source, bytes)?;
@@ -49,7 +49,6 @@ impl Store {
 
     fn copy_on_device(&mut self, from: usize, source: Span, to: usize, offset: u64) -> Attempt<()> {
         let output = Output { index: to, span: Span::at(offset, source.len()), partly: false };
-        self.records[to].keep_home(self.clock);
         // A pinned destination is judged first, since settling the source may freeze the bytes between the two.
         let pinned = if self.records[to].pinned { Some(self.aim(output, 1)?) } else { None };
         let from = self.settle_early(from, source, Demand::ANY)?;
@@ -82,13 +81,27 @@ impl Store {
         Ok(())
     }
 
-    /// It has device memory, and no borrower who would miss the change.
-    pub fn device_can_write(&self, index: usize) -> bool {
-        self.records[index].home.is_some() && !self.records[index].lent
+    /// Whether it has device memory, and no borrower who would miss the change. If so, it keeps them for this batch.
+    pub fn hold_for_device_write(&mut self, index: usize) -> Attempt<bool> {
+        self.restore(index)?;
+        let record = &mut self.records[index];
+        if record.pool == Pool::Managed {
+            record.keep_home(self.clock);
+        }
+        Ok(record.home.is_some() && !record.lent)
     }
 
-    /// Queues one dispatch in the prologue. The outputs are in different buffers, for which
-    /// [`Self::device_can_write`] holds; no span is empty.
+    fn need_device_write(&mut self, index: usize) -> Attempt<()> {
+        let writable = self.hold_for_device_write(index)?;
+        let record = &self.records[index];
+        match (writable, record.pool, record.lent) {
+            (true, ..) => Ok(()),
+            (_, Pool::Managed, false) => Err(Error::OutOfMemory { what: "buffer memory", bytes: record.size }.into()),
+            _ => Err(self.unsuitable(index, "is in the system pool or lent, so the device cannot write it").into()),
+        }
+    }
+
+    /// Queues one dispatch in the prologue. The outputs are in different buffers, and no span is empty.
     pub fn dispatch(
         &mut self,
         kernel: Kernel,
@@ -105,7 +118,7 @@ impl Store {
             outputs: [None; KERNEL_OUTPUTS],
             inputs: [None; KERNEL_INPUTS],
         };
-        outputs.iter().for_each(|output| self.records[output.index].keep_home(self.clock));
+        outputs.iter().try_for_each(|output| self.need_device_write(output.index))?;
         let mut after = 0;
         for (binding, &(index, span)) in dispatch.inputs.iter_mut().zip(inputs) {
             // A kernel loads whole words.
@@ -170,14 +183,8 @@ impl Store {
 
     /// Brings `span` home, for the engine's commands to write there. [`Self::engine_writes`] must follow.
     pub fn settle_for_engine_write(&mut self, index: usize, span: Span) -> Attempt<Place> {
-        self.restore(index)?;
-        let record = &self.records[index];
-        if record.home.is_none() && record.pool == Pool::Managed {
-            return Err(Error::OutOfMemory { what: "buffer memory", bytes: record.size }.into());
-        } else if !self.device_can_write(index) {
-            return Err(self.unsuitable(index, "is in the system pool or lent, so the device cannot write it").into());
-        }
-        let read_late = record.read_late_in == self.clock.open;
+        self.need_device_write(index)?;
+        let read_late = self.records[index].read_late_in == self.clock.open;
         self.store_lazy(index, span)?;
         match self.bring_home(index, span) {
             Some(spot) if !read_late => Ok(spot.place),

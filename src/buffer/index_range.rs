@@ -72,6 +72,11 @@ impl IndexBounds {
     }
 }
 
+/// 0 if there is none.
+pub(crate) fn greatest_index(bytes: &[u8], kind: IndexType) -> u32 {
+    IndexBounds::scan(bytes, kind).max
+}
+
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct IndexRanges {

@@ -31,6 +31,7 @@ pub(crate) use derived::Recipe;
 pub(crate) use device_write::Output;
 pub use handle::{Buffer, BufferDesc, BufferId, Slice, Usage};
 pub use index_range::IndexType;
+pub(crate) use index_range::greatest_index;
 pub use loader::Loader;
 pub(crate) use record::{Clock, Record};
 pub(crate) use settle::Demand;

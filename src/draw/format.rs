@@ -135,8 +135,33 @@ impl Format {
     }
 
     /// The form that `shaders/include/decode.wgsl` reads.
-    pub(crate) fn code(self) -> u32 {
-        self.component as u32 | u32::from(self.count) << 4 | (self.reading as u32) << 8
+    pub(crate) const fn code(self) -> u32 {
+        self.component as u32 | (self.count as u32) << 4 | (self.reading as u32) << 8
+    }
+
+    pub(crate) fn from_code(code: u32) -> Self {
+        use Component::*;
+        let component = [U8, I8, U16, I16, U32, I32, F16, F32, U10, I10, Bgra8][code as usize & 15];
+        let reading = [Reading::Float, Reading::Normalized, Reading::Integer][code as usize >> 8];
+        Self { component, count: (code >> 4 & 15) as u8, reading }
+    }
+
+    /// Component `n` of the attribute that starts `bytes`, as a float.
+    pub(crate) fn decode(self, bytes: &[u8], n: usize) -> f32 {
+        let load =
+            |at: usize, len: usize| bytes[at..at + len].iter().rev().fold(0, |word, byte| word << 8 | u32::from(*byte));
+        let size = self.align() as usize;
+        let (word, width) = match self.component {
+            Component::F32 => return f32::from_bits(load(n * 4, 4)),
+            Component::F16 => return half::f16::from_bits(load(n * 2, 2) as u16).to_f32(),
+            Component::U10 | Component::I10 => (load(0, 4) >> (n * 10), if n == 3 { 2 } else { 10 }),
+            Component::Bgra8 => (load([2, 1, 0, 3][n], 1), 8),
+            _ => (load(n * size, size), size as u32 * 8),
+        };
+        let (unused, signed) = (32 - width, self.is_signed());
+        let value = if signed { ((word << unused) as i32 >> unused) as f32 } else { (word << unused >> unused) as f32 };
+        let largest = (u32::MAX >> unused >> u32::from(signed)) as f32;
+        if self.reading == Reading::Normalized { (value / largest).max(-1.0) } else { value }
     }
 }
 

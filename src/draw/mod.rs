@@ -5,6 +5,7 @@ mod encoder;
 mod format;
 mod indices;
 mod layout;
+mod pointers;
 mod prepare;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ pub(crate) use encoder::Encoder;
 pub(crate) use format::Reading;
 pub use format::{Component, Format};
 pub use layout::{Attribute, InputState, Layout, Stream};
+pub(crate) use pointers::{Pointer, Pointers, bits};
 pub(crate) use prepare::{Prepared, Reach};
 
 use crate::buffer::{IndexType, Slice};

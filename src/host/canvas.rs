@@ -21,7 +21,7 @@ pub struct TextureId(usize);
 /// An RGBA8 picture that keeps its contents from frame to frame. Its state is set through [`Frames`].
 pub struct Canvas {
     programs: Vec<(Pipelines, RangeSets)>,
-    textures: Vec<Texture>,
+    textures: Vec<Option<Texture>>,
     /// Colour, then depth if there is any.
     pub(super) images: Vec<Image>,
     depth: Option<vk::Format>,
@@ -162,8 +162,9 @@ impl Canvas {
     }
 
     fn bind_texture(&self, commands: vk::CommandBuffer) {
-        if let (Some((program, _)), Some(TextureId(index))) = (self.programs.first(), self.texture) {
-            let sets = [self.textures[index].set];
+        let texture = self.texture.and_then(|TextureId(index)| self.textures.get(index)?.as_ref());
+        if let (Some((program, _)), Some(texture)) = (self.programs.first(), texture) {
+            let sets = [texture.set];
             // SAFETY: the command buffer is recording, and the set suits the layout.
             unsafe {
                 self.device().cmd_bind_descriptor_sets(
@@ -190,6 +191,15 @@ impl Frames<Canvas> {
     /// The SPIR-V is valid and keeps to the interface of [`Shaders`]. Each draw with it supplies its attributes, ranges
     /// that are long enough, and a texture if it samples one.
     pub unsafe fn add_program(&mut self, shaders: &Shaders) -> Result<Program> {
+        let real = &self.gpu.real;
+        // SAFETY: the handles are live.
+        let limits = unsafe { real.instance.get_physical_device_properties(real.physical) }.limits;
+        let uniforms =
+            limits.max_descriptor_set_uniform_buffers_dynamic.min(limits.max_per_stage_descriptor_uniform_buffers);
+        let storage =
+            limits.max_descriptor_set_storage_buffers_dynamic.min(limits.max_per_stage_descriptor_storage_buffers);
+        crate::error::at_most("a program's number of uniform ranges", shaders.uniforms.into(), uniforms.into())?;
+        crate::error::at_most("a program's number of storage ranges", shaders.storage.into(), storage.into())?;
         // SAFETY: the caller's duty.
         let pipelines = unsafe { Pipelines::new(self.device(), self.pass, shaders) }?;
         let sets = RangeSets::new(self.device());
@@ -213,7 +223,7 @@ impl Frames<Canvas> {
 
     /// Sets the texture for later draws.
     pub fn set_texture(&mut self, texture: TextureId) {
-        self.texture = Some(texture).filter(|texture| texture.0 < self.textures.len());
+        self.texture = Some(texture);
         self.open_pass().inspect(|commands| self.bind_texture(*commands));
     }
 
@@ -269,7 +279,7 @@ impl Headless {
         Ok(pixels)
     }
 
-    /// Adds a repeating, filtered texture, which lasts as long as the canvas. Add a program first.
+    /// Adds a repeating, filtered texture. Add a program first.
     pub fn add_texture(&mut self, size: [u32; 2], pixels: &[[u8; 4]]) -> Result<TextureId> {
         let canvas = self.engine();
         let (program, _) = canvas.programs.first().ok_or(Error::Invalid("the canvas has no program yet"))?;
@@ -282,8 +292,16 @@ impl Headless {
         )?;
         // It is kept even if writing fails, since a command may already name it.
         let written = texture.write(self, [0, 0], size, pixels);
-        self.engine().textures.push(texture);
+        self.engine().textures.push(Some(texture));
         written.map(|()| TextureId(self.engine().textures.len() - 1))
+    }
+
+    /// Frees a texture. It ends the frame and waits.
+    pub fn remove_texture(&mut self, TextureId(index): TextureId) -> Result<()> {
+        self.hand_in()?;
+        self.wait_idle()?;
+        self.engine().textures.get_mut(index).map(Option::take);
+        Ok(())
     }
 
     /// Gives the canvas a new size and a black picture. It ends the frame and waits.

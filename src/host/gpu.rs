@@ -227,6 +227,11 @@ impl Gpu {
         &self.info
     }
 
+    /// The same with the driver's own tables, whatever the profile. Allocate images through these.
+    pub fn real(&self) -> &DeviceInfo {
+        &self.real
+    }
+
     /// The graphics queue.
     pub fn queue(&self) -> vk::Queue {
         self.queue

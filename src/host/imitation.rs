@@ -152,7 +152,11 @@ impl State {
         ledger.allocations.values().filter(|it| it.kind.heap_index == heap).map(|it| it.size).sum()
     }
 
-    fn adjust(&self, limits: &mut vk::PhysicalDeviceLimits) {
+    fn adjust(&self, vk::PhysicalDeviceProperties { limits, device_type, .. }: &mut vk::PhysicalDeviceProperties) {
+        *device_type = match self.profile {
+            Profile::Unified | Profile::Noncoherent => vk::PhysicalDeviceType::INTEGRATED_GPU,
+            Profile::Rebar | Profile::Discrete => vk::PhysicalDeviceType::DISCRETE_GPU,
+        };
         if matches!(self.profile, Profile::Discrete | Profile::Noncoherent) {
             limits.non_coherent_atom_size = Profile::STRICT_ALIGNMENT;
             limits.min_uniform_buffer_offset_alignment = Profile::STRICT_ALIGNMENT;
@@ -217,7 +221,7 @@ fn instance_tables(real: &ash::Instance) -> ash::Instance {
         }
         get_physical_device_properties(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceProperties) {
             *out = state.real.instance.get_physical_device_properties(physical);
-            state.adjust(&mut (*out).limits);
+            state.adjust(&mut *out);
         }
         get_physical_device_format_properties(physical: vk::PhysicalDevice, format: vk::Format, out: *mut vk::FormatProperties) {
             *out = state.real.instance.get_physical_device_format_properties(physical, format);
@@ -229,7 +233,7 @@ fn instance_tables(real: &ash::Instance) -> ash::Instance {
     replace! { second, state;
         get_physical_device_properties2(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceProperties2) {
             state.real.instance.get_physical_device_properties2(physical, &mut *out);
-            state.adjust(&mut (*out).properties.limits);
+            state.adjust(&mut (*out).properties);
         }
         get_physical_device_memory_properties2(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceMemoryProperties2) {
             (*out).memory_properties = state.memory;

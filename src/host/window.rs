@@ -135,8 +135,7 @@ impl Window {
 
     /// Ends the frame, and shows the canvas. `false` means that the window had changed, so the frame was not shown.
     pub fn present(&mut self, manager: &mut Headless) -> Result<bool, HostError> {
-        let (open, completed) = manager.engine().serials();
-        let Some((index, acquired)) = self.acquire(open, completed)? else {
+        let Some((index, acquired)) = self.acquire(manager.serial(), manager.completed())? else {
             manager.hand_in()?;
             return Ok(false);
         };

@@ -76,6 +76,16 @@ impl<E: Engine> Manager<E> {
         &self.store.device.info
     }
 
+    /// The serial that the open batch will have. Keep what it uses until [`Self::completed`] reaches that.
+    pub fn serial(&self) -> u64 {
+        self.store.clock.open
+    }
+
+    /// The serial of the last batch that is known to have finished.
+    pub fn completed(&self) -> u64 {
+        self.store.clock.completed
+    }
+
     /// Ends the frame: calls [`Engine::submit`], and returns the batch's serial. Transient slices go stale.
     ///
     /// It then frees what finished batches held, and does a bounded share of compaction. If submitting fails, the batch

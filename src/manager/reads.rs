@@ -48,6 +48,18 @@ impl<E: Engine> Manager<E> {
         }
     }
 
+    /// The current bytes where they lie, with no copy. Unless that is cached memory, the buffer gains a host copy, and
+    /// the call may wait as [`Self::edit`] does.
+    pub fn view(&mut self, range: impl Into<Slice>) -> Result<&[u8]> {
+        let range = range.into();
+        let (bytes, len) = self.run(|store| {
+            let (index, span) = store.locate(range)?;
+            Ok((store.view(index, span)?, span.len()))
+        })?;
+        // SAFETY: the bytes are initialised, and nothing changes them while the manager is borrowed.
+        Ok(unsafe { std::slice::from_raw_parts(bytes, len as usize) })
+    }
+
     /// Starts a read of the bytes as they are now, with no wait. They arrive when the open batch completes.
     pub fn read_later(&mut self, range: impl Into<Slice>) -> Result<Ticket> {
         let range = range.into();

@@ -32,6 +32,8 @@ reports! {
         pub pools: Vec<PoolReport>,
         /// Every block of Vulkan memory that the manager holds.
         pub blocks: Vec<BlockReport>,
+        /// The most Vulkan memory that has been reserved at once.
+        pub peak_reserved: u64,
         /// RAM in host copies and system buffers.
         pub host_bytes: u64,
         /// How many buffers exist, ours included.
@@ -170,6 +172,7 @@ impl<E: Engine> Manager<E> {
             counters: self.counters(),
             heaps: heap_reports.collect(),
             pools: pools.into(),
+            peak_reserved: heaps.peak.load(Relaxed),
             host_bytes: store.host_budget.reserved.load(Relaxed),
             largest: top(|record| record.size),
             busiest: top(|record| record.written),

@@ -50,6 +50,8 @@ pub(crate) struct Heaps {
     pub properties: vk::PhysicalDeviceMemoryProperties,
     pub budgets: Vec<Budget>,
     pub total: Budget,
+    /// The most that `total` has held.
+    pub peak: AtomicU64,
     chosen_budgets: Vec<(u32, u64)>,
     types: [Vec<u32>; Pool::ALL.len()],
     families: Vec<u32>,
@@ -76,6 +78,7 @@ impl Heaps {
         let mut heaps = Self {
             budgets: properties.memory_heaps_as_slice().iter().map(|_| Budget::default()).collect(),
             total: Budget::new(config.budget),
+            peak: 0.into(),
             chosen_budgets: config.heap_budgets.clone(),
             types: Default::default(),
             allocator: Mutex::new(allocator.map_err(|_| Error::Invalid("the physical device is null"))?),
@@ -163,7 +166,10 @@ impl Heaps {
             heaps: self.clone(),
         };
         match block.allocate(name) {
-            Ok(()) => Ok(Some(block)),
+            Ok(()) => {
+                self.peak.fetch_max(self.total.reserved.load(Relaxed), Relaxed);
+                Ok(Some(block))
+            }
             Err(Error::Vulkan(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY)) => {
                 Ok(None)
             }

@@ -7,7 +7,7 @@ use ash::vk;
 use crate::device::Device;
 use crate::error::{Error, Result};
 
-pub(crate) const KERNEL_OUTPUTS: usize = 2;
+pub(crate) const KERNEL_OUTPUTS: usize = 3;
 pub(crate) const KERNEL_INPUTS: usize = 4;
 pub(super) const BINDINGS: usize = 1 + KERNEL_OUTPUTS + KERNEL_INPUTS;
 /// Every kernel's workgroup size.
@@ -24,6 +24,9 @@ pub(crate) struct Kernel<'a> {
 impl Kernel<'static> {
     pub const SCATTER: Self = Self { id: 0, spirv: crate::spirv!("scatter") };
     pub const CONVERT: Self = Self { id: 1, spirv: crate::spirv!("convert") };
+    pub const PROCESS: Self = Self { id: 2, spirv: crate::spirv!("process") };
+    /// Callers' kernels are numbered from here.
+    pub const FIRST_FREE_ID: u64 = 3;
 }
 
 pub(crate) struct Kernels {

@@ -42,7 +42,7 @@ impl Level {
                     pipeline,
                     groups: (regions.len() as u32).div_ceil(WORKGROUP),
                     parameters: (place, list.len() as u64),
-                    outputs: [Some(to), None],
+                    outputs: [Some(to), None, None],
                     inputs: [Some(from), None, None, None],
                 });
                 group.iter_mut().filter(|transfer| suits(transfer)).for_each(|transfer| transfer.len = 0);
