@@ -6,7 +6,7 @@
 use crate::span::Span;
 
 /// The most entries that an insertion may have to shift.
-const LEAF: usize = 128;
+const LEAF: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct SpanMap<V> {
@@ -115,25 +115,31 @@ impl<V: Copy + PartialEq> SpanMap<V> {
         }
     }
 
-    /// Replaces whatever `span` held. Neighbours that touch and have equal values become one entry.
-    pub fn insert(&mut self, mut span: Span, value: V) {
+    /// Replaces whatever `span` held. It joins neighbours in its leaf that touch it and have the same value.
+    pub fn insert(&mut self, span: Span, value: V) {
         if span.is_empty() {
             return;
         }
-        if !self.is_empty() {
-            let (leaf, slot) = self.locate(span.start);
-            if let Some(same) = self.leaves[leaf].get_mut(slot).filter(|entry| entry.0 == span) {
-                same.1 = value;
-                return;
+        let (leaf, slot) = loop {
+            if self.is_empty() {
+                break (self.open_leaf(0), 0);
             }
+            let (leaf, slot) = self.locate(span.start);
+            match self.leaves[leaf].get_mut(slot).filter(|entry| entry.0.start < span.end) {
+                Some(old) if old.0 == span || (old.1 == value && old.0.contains(span)) => return old.1 = value,
+                Some(_) => self.remove(span),
+                None => break (leaf, slot),
+            }
+        };
+        let entries = &mut self.leaves[leaf];
+        let before = slot > 0 && entries[slot - 1].0.end == span.start && entries[slot - 1].1 == value;
+        let after = entries.get(slot).is_some_and(|next| next.0.start == span.end && next.1 == value);
+        match (before, after) {
+            (true, true) => entries[slot - 1].0.end = entries.remove(slot).0.end,
+            (true, false) => entries[slot - 1].0.end = span.end,
+            (false, true) => entries[slot].0.start = span.start,
+            (false, false) => self.insert_at(leaf, slot, (span, value)),
         }
-        let around = [Span::new(span.start.saturating_sub(1), span.start), Span::at(span.end, 1)];
-        for (neighbour, _) in around.map(|byte| self.first_in(byte)).into_iter().flatten().filter(|it| it.1 == value) {
-            span = span.hull(neighbour);
-        }
-        self.remove(span);
-        let (leaf, slot) = if self.is_empty() { (self.open_leaf(0), 0) } else { self.locate(span.start) };
-        self.insert_at(leaf, slot, (span, value));
     }
 
     fn insert_at(&mut self, leaf: usize, slot: usize, entry: (Span, V)) {

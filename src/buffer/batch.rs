@@ -77,16 +77,14 @@ impl Store {
         self.clock.open += 1;
     }
 
-    /// The device has finished batch `serial`. Says whether that is news.
-    pub fn complete(&mut self, serial: u64) -> bool {
+    /// The device has finished batch `serial`.
+    pub fn complete(&mut self, serial: u64) {
         let serial = serial.min(self.clock.open - 1);
-        let news = serial > self.clock.completed;
         self.clock.completed = self.clock.completed.max(serial);
         while let Some((_, home)) = self.retiring.pop_front_if(|(batch, _)| *batch <= serial) {
             self.retiring_bytes -= u64::from(home.len);
             self.memory.free(home);
         }
-        news
     }
 
     /// Whether handing the open batch in, and waiting for it, could free any memory.

@@ -1,5 +1,7 @@
 //! Copies made from a buffer's bytes, which last until a write overlaps them: windows, and derived buffers.
 
+use rustc_hash::FxHashMap;
+
 use super::record::Record;
 use super::settle::Spot;
 use super::{BufferDesc, Store};
@@ -8,11 +10,11 @@ use crate::memory::Pool;
 use crate::span::Span;
 use crate::span_map::SpanMap;
 
-/// A buffer drawn in more converted forms than this loses the one that it used longest ago.
-const MOST_DERIVED: usize = 256;
+/// Whenever a buffer's derived buffers have doubled, and are at least this many, those not in recent use are dropped.
+const FEWEST_PRUNED: usize = 16;
 
 /// Says how a derived buffer is made. Only its maker knows what the numbers mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Recipe {
     pub kind: &'static str,
     pub numbers: [u64; 4],
@@ -25,25 +27,25 @@ impl Recipe {
 }
 
 struct Derived {
-    recipe: Recipe,
     index: usize,
     /// The spans of the source that it is up to date with.
     fresh: SpanMap<()>,
-    last_use: u64,
+    last_batch: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Copies {
     /// Each spot is that of the buffer's byte 0. They last for the open batch.
     pub windows: SpanMap<Spot>,
-    derived: Vec<Derived>,
-    uses: u64,
+    derived: FxHashMap<Recipe, Derived>,
+    /// How many derived buffers were left by the last pruning.
+    kept: usize,
 }
 
 impl Copies {
     pub fn outdate(&mut self, span: Span) {
         self.windows.remove(span);
-        self.derived.iter_mut().for_each(|derived| derived.fresh.remove(span));
+        self.derived.values_mut().for_each(|derived| derived.fresh.remove(span));
     }
 }
 
@@ -61,56 +63,61 @@ impl Record {
         }
     }
 
-    fn derived(&mut self, index: usize) -> Option<&mut Derived> {
-        self.copies.as_mut()?.derived.iter_mut().find(|derived| derived.index == index)
+    fn derived(&mut self, recipe: Recipe) -> Option<&mut Derived> {
+        self.copies.as_mut()?.derived.get_mut(&recipe)
     }
 }
 
 impl Store {
     /// The buffer that `recipe` makes from `source`, created with `size` bytes if there is none.
     pub fn derive(&mut self, source: usize, recipe: Recipe, desc: &BufferDesc, size: u64) -> Attempt<usize> {
-        let copies = self.records[source].copies_mut();
-        copies.uses += 1;
-        let last_use = copies.uses;
-        if let Some(derived) = copies.derived.iter_mut().find(|derived| derived.recipe == recipe) {
-            derived.last_use = last_use;
+        let last_batch = self.clock.open;
+        if let Some(derived) = self.records[source].derived(recipe) {
+            derived.last_batch = last_batch;
             return Ok(derived.index);
         }
-        let oldest = copies.derived.iter().min_by_key(|derived| derived.last_use).map(|derived| derived.recipe);
-        if let Some(oldest) = oldest.filter(|_| copies.derived.len() == MOST_DERIVED) {
-            self.drop_recipe(source, oldest);
+        let copies = self.records[source].copies_mut();
+        if copies.derived.len() >= FEWEST_PRUNED.max(2 * copies.kept) {
+            self.drop_derived(source, |derived| derived.last_batch + 2 < last_batch);
         }
         let index = self.create(desc, size, desc.pool == Pool::Readback)?;
-        self.records[source].copies_mut().derived.push(Derived { recipe, index, fresh: SpanMap::default(), last_use });
+        self.records[source].copies_mut().derived.insert(recipe, Derived { index, fresh: SpanMap::default(), last_batch });
         Ok(index)
     }
 
-    /// The first part of `span` of the source that `derived` is not up to date with.
-    pub fn first_outdated(&mut self, source: usize, derived: usize, span: Span) -> Option<Span> {
-        let derived = self.records[source].derived(derived)?;
+    /// The first part of `span` of the source that the derived buffer is not up to date with.
+    pub fn first_outdated(&mut self, source: usize, recipe: Recipe, span: Span) -> Option<Span> {
+        let derived = self.records[source].derived(recipe)?;
         derived.fresh.parts(span).find(|(_, fresh)| fresh.is_none()).map(|(part, _)| part)
     }
 
-    pub fn mark_derived(&mut self, source: usize, derived: usize, span: Span) {
-        if let Some(derived) = self.records[source].derived(derived) {
+    pub fn mark_derived(&mut self, source: usize, recipe: Recipe, span: Span) {
+        if let Some(derived) = self.records[source].derived(recipe) {
             derived.fresh.insert(span, ());
         }
     }
 
     pub(super) fn drop_recipe(&mut self, source: usize, recipe: Recipe) {
-        let derived = &mut self.records[source].copies_mut().derived;
-        if let Some(at) = derived.iter().position(|derived| derived.recipe == recipe) {
-            let index = derived.swap_remove(at).index;
-            self.destroy(index);
+        if let Some(derived) = self.records[source].copies_mut().derived.remove(&recipe) {
+            self.destroy(derived.index);
             // The batch's end sees whether any copy is left.
             self.list(source);
         }
     }
 
     #[inline]
-    pub(super) fn drop_derived(&mut self, source: usize) {
-        while let Some(derived) = self.records[source].copies.as_mut().and_then(|copies| copies.derived.pop()) {
-            self.destroy(derived.index);
+    pub(super) fn drop_all_derived(&mut self, source: usize) {
+        if self.records[source].has_copies {
+            self.drop_derived(source, |_| true);
+        }
+    }
+
+    #[inline(never)]
+    fn drop_derived(&mut self, source: usize, unwanted: impl Fn(&Derived) -> bool) {
+        if let Some(mut copies) = self.records[source].copies.take() {
+            copies.derived.extract_if(|_, derived| unwanted(derived)).for_each(|(_, derived)| self.destroy(derived.index));
+            copies.kept = copies.derived.len();
+            self.records[source].copies = Some(copies);
         }
     }
 }

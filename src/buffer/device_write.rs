@@ -37,6 +37,12 @@ impl Store {
         let writable = self.hold_for_device_write(to)?;
         let record = &self.records[to];
         let host_is_better = record.host.is_some() || record.readable || span.len() <= HOST_COPY;
+        if (host_is_better || self.device.caps.is_software) && from != to
+            && let Some(bytes) = self.view_home(from, source)
+        {
+            // SAFETY: the view lasts until its own buffer is changed or moved, and a write does that only to its target.
+            return self.write(to, offset, unsafe { std::slice::from_raw_parts(bytes, span.len() as usize) });
+        }
         if !writable || (host_is_better && self.host_can_read(from, source)) {
             return self.with_scratch(|store, bytes| {
                 bytes.resize(span.len() as usize, 0);
@@ -176,9 +182,7 @@ impl Store {
         if target.at_home {
             record.note_device_write(span, ready, self.clock);
         }
-        if let Some(host) = &mut record.host {
-            host.stale.insert(span, ());
-        }
+        record.outdate_host(span);
     }
 
     /// Brings `span` home, for the engine's commands to write there. [`Self::engine_writes`] must follow.
@@ -198,9 +202,7 @@ impl Store {
         record.note_device_write(span, 0, clock);
         let earlier = if record.engine_wrote.batch == clock.open { record.engine_wrote.span } else { Span::NONE };
         record.engine_wrote = Touched { span: earlier.hull(span), batch: clock.open };
-        if let Some(host) = &mut record.host {
-            host.stale.insert(span, ());
-        }
+        record.outdate_host(span);
         self.engine_wrote = true;
     }
 

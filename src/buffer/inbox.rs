@@ -5,14 +5,17 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
-use super::BufferId;
-use super::record::Record;
+use super::host_copy::HostCopy;
+use super::{BufferDesc, BufferId};
 use crate::memory::Block;
 
 /// A buffer that a loader has filled.
 pub(super) struct Arrival {
     pub id: BufferId,
-    pub record: Record,
+    pub desc: BufferDesc<'static>,
+    pub name: Option<String>,
+    pub size: u64,
+    pub host: Option<Box<HostCopy>>,
     /// Its block, offset and length.
     pub storage: Option<(Arc<Block>, u64, u64)>,
 }

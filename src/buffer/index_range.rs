@@ -50,25 +50,33 @@ impl IndexBounds {
     }
 
     fn scan(bytes: &[u8], kind: IndexType) -> Self {
-        // Plain folds, which the compiler turns into vector code. Adding one wraps the restart value to zero.
+        pulp::Arch::new().dispatch(Scan(bytes, kind))
+    }
+}
+
+struct Scan<'a>(&'a [u8], IndexType);
+
+impl pulp::WithSimd for Scan<'_> {
+    type Output = IndexBounds;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> IndexBounds {
+        // A plain loop, which the compiler turns into vector code. Adding one wraps the restart value to zero.
         macro_rules! scan {
             ($index:ty) => {{
-                let indices = bytes.as_chunks().0.iter().map(|index| <$index>::from_ne_bytes(*index));
-                let (min, max, end) =
-                    indices.fold((<$index>::MAX, 0, 0), |(min, max, end): ($index, $index, $index), index| {
-                        (min.min(index), max.max(index), end.max(index.wrapping_add(1)))
-                    });
-                Self { min: min.into(), max: max.into(), end_without_restarts: end.into() }
+                let (mut min, mut max, mut end): ($index, $index, $index) = (<$index>::MAX, 0, 0);
+                for index in self.0.as_chunks().0 {
+                    let index = <$index>::from_ne_bytes(*index);
+                    (min, max, end) = (min.min(index), max.max(index), end.max(index.wrapping_add(1)));
+                }
+                IndexBounds { min: min.into(), max: max.into(), end_without_restarts: end.into() }
             }};
         }
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || match kind {
-                IndexType::U8 => scan!(u8),
-                IndexType::U16 => scan!(u16),
-                IndexType::U32 => scan!(u32),
-            },
-        )
+        match self.1 {
+            IndexType::U8 => scan!(u8),
+            IndexType::U16 => scan!(u16),
+            IndexType::U32 => scan!(u32),
+        }
     }
 }
 
@@ -126,7 +134,7 @@ impl IndexRanges {
 
 impl Store {
     /// The bounds of the indices in `span`, which is not empty.
-    #[inline]
+    #[inline(always)]
     pub fn index_bounds(&mut self, index: usize, span: Span, kind: IndexType) -> Attempt<IndexBounds> {
         let record = &self.records[index];
         match record.host.as_ref().and_then(|host| host.ranges.last) {

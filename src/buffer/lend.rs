@@ -8,16 +8,26 @@ use super::record::Source;
 use crate::error::Attempt;
 use crate::span::Span;
 
-/// An edit that would first have to store more lazy zeros than this uses a host copy, whose zeros are free.
-const MOST_EAGER_ZEROS: u64 = 64 << 10;
+/// An edit up to this size is sent whole. Of a larger one, draws take what they read.
+const SENT_WHOLE: u64 = 16 << 10;
+
+/// Bytes of a host copy that the caller is changing, and the place that is waiting for them.
+#[derive(Clone, Copy)]
+pub(super) struct Edit {
+    from: *const u8,
+    to: *mut u8,
+    len: usize,
+}
 
 impl Store {
-    /// The current bytes of `span`, which count as rewritten. They may be used until the buffer is next used.
+    /// The current bytes of `span`, which count as rewritten. They may be used until [`Self::finish_edit`].
+    /// Only one edit at a time may be `sent`; without that, the bytes wait until they are drawn.
     #[inline]
-    pub fn edit(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
+    pub fn edit(&mut self, index: usize, span: Span, sent: bool) -> Attempt<*mut u8> {
         let record = &self.records[index];
         let zeros = span.clip(Span::new(record.defined, u64::MAX));
-        let plain = record.home.is_some_and(|home| home.readable) && zeros.len() <= MOST_EAGER_ZEROS;
+        // Storing many zeros is worth it once. After each discard it is not, and a host copy needs none.
+        let plain = record.home.is_some_and(|home| home.readable) && (zeros.len() <= SENT_WHOLE || record.written == 0);
         let bytes = match plain.then(|| self.plain_destination(index, span)).flatten() {
             Some(bytes) if zeros.is_empty() => bytes,
             Some(bytes) => {
@@ -26,13 +36,30 @@ impl Store {
                 bytes
             }
             None if span.is_empty() => return Ok(std::ptr::dangling_mut()),
-            None => {
-                self.current_host_copy(index, span)?;
-                self.change_host_copy(index, span)?
-            }
+            None => self.edit_host_copy(index, span, sent)?,
         };
         self.counters.bytes_written += span.len();
         Ok(bytes)
+    }
+
+    #[inline(never)]
+    fn edit_host_copy(&mut self, index: usize, span: Span, sent: bool) -> Attempt<*mut u8> {
+        let bytes = self.current_host_copy(index, span)?.get_mut(span).as_mut_ptr();
+        if span.len() > SENT_WHOLE || self.records[index].sends_lazily() || !sent {
+            return self.change_host_copy(index, span);
+        }
+        self.edit = Some(Edit { from: bytes, to: self.destination(index, span)?, len: span.len() as usize });
+        Ok(bytes)
+    }
+
+    /// Every call starts with this, so no guard has to be dropped for an edit to take effect.
+    #[inline]
+    pub fn finish_edit(&mut self) {
+        if let Some(Edit { from, to, len }) = self.edit {
+            // SAFETY: nothing has touched either place since the edit began, and the caller's borrow has ended.
+            unsafe { to.copy_from_nonoverlapping(from, len) };
+            self.edit = None;
+        }
     }
 
     pub fn lend(&mut self, index: usize) -> Attempt<NonNull<[u8]>> {

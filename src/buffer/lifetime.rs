@@ -11,34 +11,38 @@ use crate::error::{Attempt, Error, Result, at_most};
 use crate::memory::{Budget, Home, Pool, Request, UNIT};
 use crate::span::Span;
 
-impl Record {
-    /// A checked record with no home yet, and with a host copy if it will always need one.
-    #[inline]
-    pub(super) fn checked(desc: &BufferDesc, size: u64, caps: &Caps, budget: &Arc<Budget>) -> Result<Self> {
+impl BufferDesc<'_> {
+    /// Checks the description, and makes the host copy of a buffer that always needs one.
+    #[inline(always)]
+    pub(super) fn admit(&self, size: u64, caps: &Caps, budget: &Arc<Budget>) -> Result<Option<Box<HostCopy>>> {
         at_most("the buffer's size", size, caps.max_buffer_size)?;
-        let in_ram = matches!(desc.pool, Pool::Managed | Pool::System);
-        if matches!(desc.pool, Pool::Staging | Pool::Windows) {
+        let in_ram = matches!(self.pool, Pool::Managed | Pool::System);
+        if matches!(self.pool, Pool::Staging | Pool::Windows) {
             return Err(Error::Invalid("buffers cannot be created in the staging and window pools"));
-        } else if in_ram && desc.pinned {
+        } else if in_ram && self.pinned {
             return Err(Error::Invalid("managed and system buffers cannot be pinned"));
         }
-        let mut record = Self::new(desc, size);
-        if in_ram || desc.usage.contains(Usage::INDEX) {
-            record.host = Some(HostCopy::new(size, budget)?);
-        }
-        Ok(record)
+        (in_ram || self.usage.contains(Usage::INDEX)).then(|| HostCopy::new(size, budget)).transpose()
     }
+}
 
-    /// What its home, and any ring bytes that stand in for it, are aligned to.
+impl Usage {
+    /// What a home, and any ring bytes that stand in for it, are aligned to.
     #[inline]
-    pub(super) fn align(&self, caps: &Caps) -> u64 {
-        if self.usage.intersects(Usage::UNIFORM | Usage::STORAGE) { caps.descriptor_align } else { 16 }
+    pub(super) fn align(self, caps: &Caps) -> u64 {
+        if self.intersects(Self::UNIFORM | Self::STORAGE) { caps.descriptor_align } else { 16 }
     }
 
+    #[inline]
+    fn request(self, pool: Pool, size: u64, caps: &Caps) -> Request<'static> {
+        Request { pool, size, align: self.align(caps).max(UNIT), fleeting: false, moving: false, name: None }
+    }
+}
+
+impl Record {
     #[inline]
     pub(super) fn request(&self, caps: &Caps) -> Request<'static> {
-        let align = self.align(caps).max(UNIT);
-        Request { pool: self.suited_pool, size: self.size, align, fleeting: false, moving: false, name: None }
+        self.usage.request(self.suited_pool, self.size, caps)
     }
 
     /// With no home, every byte is the host copy's.
@@ -56,46 +60,43 @@ impl Store {
     }
 
     /// `fleeting` buffers are ours, and are destroyed again within a few batches.
-    #[inline]
     pub fn create(&mut self, desc: &BufferDesc, size: u64, fleeting: bool) -> Attempt<usize> {
-        let mut record = Record::checked(desc, size, &self.device.caps, &self.host_budget)?;
-        if desc.pool == Pool::System {
-            record.rely_on_host_copy();
-        } else {
-            let home = self.find_home(&Request { fleeting, name: desc.name, ..record.request(&self.device.caps) })?;
-            record.swap_home(Some(home));
-            if desc.readable && !home.readable && record.host.is_none() {
-                record.host = Some(HostCopy::new(size, &self.host_budget).inspect_err(|_| self.memory.free(home))?);
-            }
+        let mut host = desc.admit(size, &self.device.caps, &self.host_budget)?;
+        let request = Request { fleeting, name: desc.name, ..desc.usage.request(desc.pool, size, &self.device.caps) };
+        let home = if desc.pool == Pool::System { None } else { Some(self.find_home(&request)?) };
+        if let Some(home) = home.filter(|home| desc.readable && !home.readable && host.is_none()) {
+            host = Some(HostCopy::new(size, &self.host_budget).inspect_err(|_| self.memory.free(home))?);
         }
         let id = self.vacant.pop().unwrap_or_else(|| self.inbox.fresh_id());
-        Ok(self.install(id, record))
+        Ok(self.install(id, desc, size, host, home))
     }
 
-    #[inline]
-    fn install(&mut self, id: BufferId, mut record: Record) -> usize {
+    #[inline(always)]
+    fn install(&mut self, id: BufferId, desc: &BufferDesc, size: u64, host: Option<Box<HostCopy>>, home: Option<Home>) -> usize {
         let index = id.index as usize;
         if self.records.len() <= index {
             self.records.resize_with(index + 1, || Record::new(&BufferDesc::default(), 0));
         }
-        let slot = &mut self.records[index];
-        if record.pieces.is_empty() {
-            // The slot's emptied map has capacity, which spares a steady frame an allocation.
-            std::mem::swap(&mut record.pieces, &mut slot.pieces);
+        let record = &mut self.records[index];
+        // The slot's emptied map has capacity, which spares a steady frame an allocation.
+        let (pieces, listed) = (std::mem::take(&mut record.pieces), record.listed);
+        *record = Record { generation: id.generation, pieces, listed, host, ..Record::new(desc, size) };
+        record.habit.batch = self.clock.open;
+        match home {
+            None => record.rely_on_host_copy(),
+            Some(home) if desc.pinned => {
+                self.memory.slot_mut(home.place.block).pinned = true;
+                // The device may read a pinned buffer unannounced, so its zeros cannot stay lazy past this batch.
+                self.list(index);
+            }
+            Some(_) => {}
         }
-        (record.generation, record.listed, record.habit.batch) = (id.generation, slot.listed, self.clock.open);
-        *slot = record;
-        self.managed += usize::from(slot.pool == Pool::Managed && slot.home.is_some());
-        if let (true, Some(home)) = (slot.pinned, slot.home) {
-            self.memory.slot_mut(home.place.block).pinned = true;
-            // The device may read a pinned buffer unannounced, so its zeros cannot stay lazy past this batch.
-            self.list(index);
-        }
+        self.rehome(index, home);
         index
     }
 
     /// Under pressure: spare blocks go first, then managed buffers, and then another memory type is tried.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_home(&mut self, request: &Request) -> Result<Home> {
         if let Some(home) = self.memory.place_nearby(request) {
             return Ok(home);
@@ -118,7 +119,7 @@ impl Store {
     }
 
     /// Gives the buffer `home`, and frees the old one as soon as the device is done with it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn rehome(&mut self, index: usize, home: Option<Home>) {
         let record = &mut self.records[index];
         if record.pool == Pool::Managed {
@@ -137,7 +138,7 @@ impl Store {
     }
 
     pub fn destroy(&mut self, index: usize) {
-        self.drop_derived(index);
+        self.drop_all_derived(index);
         if self.records[index].pinned {
             // The open batch may be reading it through its address, and is owed the writes made so far.
             self.records[index].keep_home(self.clock);
@@ -160,15 +161,17 @@ impl Store {
     /// Destroys a buffer without the trip through the inbox. Another manager's is simply dropped.
     #[inline]
     pub fn destroy_owned(&mut self, mut buffer: Buffer) {
+        self.catch_up();
         if let Ok(index) = self.find(buffer.id) {
             buffer.inbox = None;
             self.destroy(index);
         }
     }
 
-    /// Takes in what other threads have loaded and dropped.
-    #[inline]
-    pub fn check_mail(&mut self) {
+    /// Begins every call: finishes the last edit, and takes in what other threads have loaded and dropped.
+    #[inline(always)]
+    pub fn catch_up(&mut self) {
+        self.finish_edit();
         if self.inbox.has_mail() {
             self.open_mail();
         }
@@ -178,9 +181,10 @@ impl Store {
     fn open_mail(&mut self) {
         let mut mail = std::mem::take(&mut self.mail);
         self.inbox.collect(&mut mail);
-        for Arrival { id, mut record, storage } in mail.arrived.drain(..) {
-            record.swap_home(storage.map(|(block, offset, len)| self.memory.adopt(block, record.pool, offset, len)));
-            let index = self.install(id, record);
+        for Arrival { id, desc, name, size, host, storage } in mail.arrived.drain(..) {
+            let home = storage.map(|(block, offset, len)| self.memory.adopt(block, desc.pool, offset, len));
+            let index = self.install(id, &BufferDesc { name: name.as_deref(), ..desc }, size, host, home);
+            (self.records[index].defined, self.records[index].from_loader) = (size, true);
             self.tidy_soon(index);
         }
         for id in mail.dropped.drain(..) {

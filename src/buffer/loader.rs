@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 
 use super::host_copy::HostCopy;
 use super::inbox::{Arrival, Inbox};
-use super::record::Record;
 use super::{Buffer, BufferDesc, BufferId, Store};
 use crate::error::{Error, Result};
 use crate::memory::{Block, Budget, Heaps, LARGEST_BLOCK, Pool, UNIT, stream};
@@ -76,10 +75,11 @@ impl Loader {
     pub fn load<T: NoUninit>(&mut self, desc: &BufferDesc, data: &[T]) -> Result<Buffer> {
         let mut state = self.state.lock();
         let state = state.as_mut().ok_or(Error::ManagerDropped)?;
-        let (record, storage) = state.load(desc, bytemuck::cast_slice(data))?;
+        let (host, storage) = state.load(desc, bytemuck::cast_slice(data))?;
         let id = self.inbox.vacant.lock().pop().unwrap_or_else(|| self.inbox.fresh_id());
+        let (name, size, desc) = (desc.name.map(str::to_owned), size_of_val(data) as u64, BufferDesc { name: None, ..*desc });
         // Posting under the state's lock means that a closing manager sees this mail.
-        self.inbox.post(|mail| mail.arrived.push(Arrival { id, record, storage }));
+        self.inbox.post(|mail| mail.arrived.push(Arrival { id, desc, name, size, host, storage }));
         Ok(Buffer { id, inbox: Some(self.inbox.clone()) })
     }
 }
@@ -109,38 +109,36 @@ struct State {
 type Storage = (Arc<Block>, u64, u64);
 
 impl State {
-    fn load(&mut self, desc: &BufferDesc, bytes: &[u8]) -> Result<(Record, Option<Storage>)> {
+    fn load(&mut self, desc: &BufferDesc, bytes: &[u8]) -> Result<(Option<Box<HostCopy>>, Option<Storage>)> {
         let whole = Span::new(0, bytes.len() as u64);
-        let mut record = Record::checked(desc, whole.end, &self.heaps.device.caps, &self.host_budget)?;
-        (record.defined, record.from_loader) = (whole.end, true);
-        if desc.readable && record.host.is_none() {
-            record.host = Some(HostCopy::new(whole.end, &self.host_budget)?);
+        let mut host = desc.admit(whole.end, &self.heaps.device.caps, &self.host_budget)?;
+        if desc.readable && host.is_none() {
+            host = Some(HostCopy::new(whole.end, &self.host_budget)?);
         }
-        if let Some(host) = &mut record.host {
+        if let Some(host) = &mut host {
             host.get_mut(whole).copy_from_slice(bytes);
         }
         if desc.pool == Pool::System {
-            record.rely_on_host_copy();
-            return Ok((record, None));
+            return Ok((host, None));
         }
-        let (block, offset, len) = self.place(&record)?;
+        let (block, offset, len) = self.place(desc, whole.end)?;
         if block.mapped.is_null() {
             self.transfer(&block, offset, bytes)?;
         } else {
             // SAFETY: the range was set aside just now, and no one else knows of it.
             unsafe { write_mapped(&self.heaps, &block, offset, bytes) }?;
         }
-        Ok((record, Some((block, offset, len))))
+        Ok((host, Some((block, offset, len))))
     }
 
-    fn place(&mut self, record: &Record) -> Result<Storage> {
+    fn place(&mut self, desc: &BufferDesc, bytes: u64) -> Result<Storage> {
         let (heaps, caps) = (&self.heaps, &self.heaps.device.caps);
-        let align = record.align(caps).max(UNIT).max(caps.atom);
-        let len = record.size.max(1).next_multiple_of(align);
-        let transfers = heaps.device.info.transfer_queue.is_some() && (len >= TRANSFER_FROM || record.pinned);
+        let align = desc.usage.align(caps).max(UNIT).max(caps.atom);
+        let len = bytes.max(1).next_multiple_of(align);
+        let transfers = heaps.device.info.transfer_queue.is_some() && (len >= TRANSFER_FROM || desc.pinned);
         let fillable = |kind: &&u32| transfers || heaps.flags(**kind).contains(vk::MemoryPropertyFlags::HOST_VISIBLE);
-        for &kind in heaps.types(record.pool).iter().filter(fillable) {
-            let ours = |filling: &Filling| (filling.pool, filling.block.kind) == (record.pool, kind);
+        for &kind in heaps.types(desc.pool).iter().filter(fillable) {
+            let ours = |filling: &Filling| (filling.pool, filling.block.kind) == (desc.pool, kind);
             let open = self.filling.iter_mut().find(|filling| ours(filling));
             let last_size = open.as_ref().map_or(0, |open| open.block.size);
             if let Some(open) = open.filter(|open| open.used.next_multiple_of(align) + len <= open.block.size) {
@@ -152,13 +150,13 @@ impl State {
                 if let Some(block) = heaps.block(kind, size, false, "loaded")?.map(Arc::new) {
                     if size > len {
                         self.filling.retain(|filling| !ours(filling));
-                        self.filling.push(Filling { block: block.clone(), pool: record.pool, used: len });
+                        self.filling.push(Filling { block: block.clone(), pool: desc.pool, used: len });
                     }
                     return Ok((block, 0, len));
                 }
             }
         }
-        Err(Error::OutOfMemory { what: "buffer memory", bytes: record.size })
+        Err(Error::OutOfMemory { what: "buffer memory", bytes })
     }
 
     fn transfer(&mut self, block: &Block, offset: u64, bytes: &[u8]) -> Result<()> {

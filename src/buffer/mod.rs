@@ -73,6 +73,7 @@ pub(crate) struct Store {
     listed: Vec<u32>,
     /// The engine's own commands write a buffer in the open batch.
     engine_wrote: bool,
+    edit: Option<lend::Edit>,
     staging: Ring,
     windows: Ring,
     queue: Queue,
@@ -110,6 +111,7 @@ impl Store {
             managed: 0,
             listed: Vec::new(),
             engine_wrote: false,
+            edit: None,
             staging: Ring::new(Pool::Staging, config.staging_limit),
             windows: Ring::new(Pool::Windows, config.window_limit),
             queue: Queue::default(),
@@ -124,7 +126,7 @@ impl Store {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, id: BufferId) -> Attempt<usize> {
         match self.records.get(id.index as usize) {
             Some(record) if record.generation == id.generation && id.manager == self.manager => Ok(id.index as usize),
@@ -133,7 +135,7 @@ impl Store {
     }
 
     /// The record and the bytes that `slice` names.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, slice: Slice) -> Attempt<(usize, Span)> {
         let index = self.find(slice.buffer)?;
         let size = self.records[index].size;
@@ -145,14 +147,14 @@ impl Store {
     }
 
     /// As [`Self::locate`], for a buffer that must have `usage`.
-    #[inline]
+    #[inline(always)]
     pub fn locate_for(&self, slice: Slice, usage: Usage) -> Attempt<(usize, Span)> {
         let (index, span) = self.locate(slice)?;
         if self.records[index].usage.contains(usage) { Ok((index, span)) } else { Err(self.lacks(index, usage).into()) }
     }
 
     /// As [`Self::locate_for`], for `part` of the slice.
-    #[inline]
+    #[inline(always)]
     pub fn locate_part(&self, slice: Slice, usage: Usage, part: Span) -> Attempt<(usize, Span)> {
         let (index, span) = self.locate_for(slice, usage)?;
         if part.end > span.len() {

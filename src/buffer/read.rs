@@ -10,6 +10,17 @@ use crate::span::Span;
 impl Store {
     /// Fills `out`, which is as long as `span`.
     pub fn read(&mut self, index: usize, span: Span, out: &mut [u8]) -> Attempt<()> {
+        if self.is_read_often(index) && !self.host_can_read(index, span) {
+            let whole = self.records[index].whole();
+            match self.current_host_copy(index, whole) {
+                Err(stop) if !matches!(*stop, Stop::Full(_)) => return Err(stop),
+                _ => {}
+            }
+        }
+        self.read_once(index, span, out)
+    }
+
+    fn read_once(&mut self, index: usize, span: Span, out: &mut [u8]) -> Attempt<()> {
         assert_eq!(span.len(), out.len() as u64);
         let from = self.fetch(index, span)?;
         let part = if from == index { span } else { Span::new(0, span.len()) };
@@ -34,9 +45,9 @@ impl Store {
         // The copy is remembered, so that the call finds it when repeated after its cut.
         let desc = BufferDesc::new(Usage::empty()).pool(Pool::Readback);
         let copy = self.derive(index, Recipe::read_back(span), &desc, span.len())?;
-        if self.first_outdated(index, copy, span).is_some() {
+        if self.first_outdated(index, Recipe::read_back(span), span).is_some() {
             self.copy_for_host(index, span, copy)?;
-            self.mark_derived(index, copy, span);
+            self.mark_derived(index, Recipe::read_back(span), span);
             self.note_fetch(index);
         }
         if self.host_can_read(copy, Span::new(0, span.len())) { Ok(copy) } else { Err(self.await_writes(copy, index)) }
@@ -144,7 +155,7 @@ impl Store {
         if !hull.is_empty() {
             self.with_scratch(|store, bytes| {
                 bytes.resize(hull.len() as usize, 0);
-                store.read(index, hull, bytes)?;
+                store.read_once(index, hull, bytes)?;
                 while let Some(host) = &mut store.records[index].host
                     && let Some((part, ())) = host.stale.first_in(hull)
                 {
@@ -160,16 +171,19 @@ impl Store {
         Ok(self.current_host_copy(index, span)?.get(span))
     }
 
+    /// Where `span` lies in a home that the host can read, if all of it is there.
+    pub(super) fn view_home(&self, index: usize, span: Span) -> Option<*const u8> {
+        let record = &self.records[index];
+        let home = record.home.filter(|home| home.readable && home.coherent)?;
+        let current = span.end <= record.defined && !record.lent && record.pieces.first_in(span).is_none();
+        (current && !record.device_wrote.in_flight(span, self.clock)).then(|| home.mapped.wrapping_add(span.start as usize).cast_const())
+    }
+
     /// The bytes of `span` in one piece of cached memory. They stay there until the buffer is next changed or moved.
     pub fn view(&mut self, index: usize, span: Span) -> Attempt<*const u8> {
-        let record = &self.records[index];
-        if let Some(home) = record.home.filter(|home| home.readable && home.coherent && record.host.is_none())
-            && span.end <= record.defined
-            && record.pieces.first_in(span).is_none()
-            && !record.device_wrote.in_flight(span, self.clock)
-        {
-            return Ok(home.mapped.wrapping_add(span.start as usize));
+        match self.view_home(index, span).filter(|_| self.records[index].host.is_none()) {
+            Some(bytes) => Ok(bytes),
+            None => Ok(self.host_bytes(index, span)?.as_ptr()),
         }
-        Ok(self.host_bytes(index, span)?.as_ptr())
     }
 }

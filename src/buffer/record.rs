@@ -133,13 +133,15 @@ pub(super) struct Habit {
     pub rewrites: u8,
     /// Reads that had to fetch from memory that the host cannot see.
     pub fetches: u8,
+    /// A copy, a kernel or the engine has written it.
+    pub device_writes: bool,
 }
 
 // SAFETY: the pointer in a home is valid on every thread, and only the record's owner uses it.
 unsafe impl Send for Record {}
 
 impl Record {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(desc: &BufferDesc, size: u64) -> Self {
         Self {
             generation: 0,
@@ -200,7 +202,7 @@ impl Record {
     }
 
     /// Starts afresh in a home that no batch has used, and returns the old one with the last batch to use that.
-    #[inline]
+    #[inline(always)]
     pub(super) fn swap_home(&mut self, home: Option<Home>) -> Option<(Home, u64)> {
         let last_use = self.latest.batch;
         self.writable_in_place = !self.pinned && home.is_some_and(|home| home.coherent && !home.mapped.is_null());
@@ -222,7 +224,7 @@ impl Record {
     }
 
     /// Notes that the open batch uses these bytes of the home.
-    #[inline]
+    #[inline(always)]
     pub(super) fn freeze(&mut self, span: Span, clock: Clock) {
         if self.latest.batch == clock.open {
             self.latest.span = self.latest.span.hull(span);
@@ -243,6 +245,14 @@ impl Record {
         self.freeze(span, clock);
         self.ready = if self.device_wrote.batch == clock.open { self.ready.max(ready) } else { ready };
         self.device_wrote.extend(Touched { span, batch: clock.open }, clock);
+    }
+
+    /// The device has made new contents for `span`, which the host does not know.
+    pub(super) fn outdate_host(&mut self, span: Span) {
+        self.habit.device_writes = true;
+        if let Some(host) = &mut self.host {
+            host.stale.insert(span, ());
+        }
     }
 
     /// Makes `defined` reach the end of `span`. Unless they are about to be replaced, its zeros become a piece.

@@ -9,9 +9,10 @@ use crate::upload::{Level, Transfer};
 
 /// Up to this size the host assembles a window sooner than the device could be asked to.
 const HOST_WINDOW: u64 = 64 << 10;
-/// A window of more parts than this, for each level that it already waits on, replaces them. Rebuilding it from every
-/// part after each write would take quadratic time; replacing them every time would add a barrier for each write.
-const PARTS_PER_LEVEL: usize = 32;
+/// A window replaces its parts once they would cost more to copy again than its bytes do, taking a part as this many
+/// bytes. Never replacing them would take quadratic time; always doing so would add a barrier for each write.
+const PART_BYTES: u64 = 8 << 10;
+const FEWEST_REPLACED: u64 = 32;
 
 /// What the reader needs of the place.
 #[derive(Clone, Copy)]
@@ -69,7 +70,7 @@ pub(super) fn slack(span: Span, size: u64) -> u32 {
 
 impl Store {
     /// For the engine's commands. `span` is not empty.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, index: usize, span: Span, demand: Demand) -> Attempt<Place> {
         let record = &mut self.records[index];
         if let Some(home) = &record.home
@@ -263,7 +264,7 @@ impl Store {
             parts += 1;
         }
         record.freeze(span, clock);
-        if parts > PARTS_PER_LEVEL * ready as usize {
+        if parts > FEWEST_REPLACED + span.len() / PART_BYTES {
             record.set_piece(span, Source::Computed { origin: place.minus(span.start), ready });
         }
         Ok(self.keep_window(index, span, Spot { place, ready }))
@@ -272,7 +273,7 @@ impl Store {
     fn place_window(&mut self, pool: Pool, index: usize, span: Span, demand: Demand) -> Attempt<Place> {
         // Where it can, a window keeps the buffer's own alignment, so that it suits later readers too.
         let phase = if span.start.is_multiple_of(demand.align) { span.start } else { 0 };
-        let align = demand.align.max(self.records[index].align(&self.device.caps));
+        let align = demand.align.max(self.records[index].usage.align(&self.device.caps));
         let place = self.take_ring(pool, span.len().next_multiple_of(4), align, phase, demand.lowest);
         Ok(place.inspect_err(|_| self.advise(index, SlowPath::Cut(CutReason::Memory)))?)
     }

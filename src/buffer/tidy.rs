@@ -26,6 +26,8 @@ const REWRITES: u8 = 8;
 const LARGEST_PROMOTED: u64 = 4 << 20;
 /// After this many waits for a fetch, a buffer is one that is read back.
 const FETCHES: u8 = 4;
+/// Such a buffer gains a host copy only up to this size, as that fetches all of it.
+const LARGEST_MIRRORED: u64 = 16 << 20;
 /// A host-visible buffer that has not been written for this many batches is static.
 const QUIET_BATCHES: u64 = 600;
 
@@ -162,7 +164,7 @@ impl Store {
             habit.rewrites = if again { habit.rewrites.saturating_add(1) } else { 0 };
             (habit.batch, habit.written) = (self.clock.open, record.written);
             // What the device writes is best left beside it.
-            if habit.rewrites >= REWRITES && record.engine_wrote.batch == 0 && habit.fetches == 0 {
+            if habit.rewrites >= REWRITES && !habit.device_writes && habit.fetches == 0 {
                 self.suit(index, Pool::HostVisible);
             }
         }
@@ -175,6 +177,12 @@ impl Store {
         if record.habit.fetches >= FETCHES && record.pool != Pool::Managed && record.usage.is_empty() {
             self.suit(index, Pool::Readback);
         }
+    }
+
+    /// Whether it keeps being fetched though only the host writes it, so that a host copy would end the waiting.
+    pub(super) fn is_read_often(&self, index: usize) -> bool {
+        let record = &self.records[index];
+        record.habit.fetches >= FETCHES && !record.habit.device_writes && record.size <= LARGEST_MIRRORED
     }
 
     fn note_quiet(&mut self, index: usize) {

@@ -3,7 +3,7 @@
 use super::record::{Record, Source};
 use super::{Clock, Store};
 use crate::error::{Attempt, CutReason};
-use crate::memory::{Pool, UNIT, copy_bytes};
+use crate::memory::{Pool, UNIT, copy_bytes, copy_to_device};
 use crate::span::Span;
 
 /// A buffer that the open batch has used takes a new home only from this size up. Below it the ring is cheaper.
@@ -11,7 +11,7 @@ const RENAME_FROM: u64 = 16 << 10;
 
 impl Record {
     /// The home's own bytes, if the host may write `span` there now. A lazy piece there is the caller's to clear.
-    #[inline]
+    #[inline(always)]
     fn in_place(&self, span: Span, clock: Clock) -> Option<*mut u8> {
         let home = self.home.as_ref().filter(|_| self.writable_in_place && self.is_idle(span, clock))?;
         Some(home.mapped.wrapping_add(span.start as usize))
@@ -19,19 +19,19 @@ impl Record {
 
     /// Its bytes reach the device only when a draw takes them.
     #[inline]
-    fn sends_lazily(&self) -> bool {
+    pub(super) fn sends_lazily(&self) -> bool {
         self.lent || self.home.is_none()
     }
 }
 
 impl Store {
     /// `offset + bytes.len()` is within the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, index: usize, offset: u64, bytes: &[u8]) -> Attempt<()> {
         let span = Span::at(offset, bytes.len() as u64);
         match self.plain_destination(index, span) {
             // SAFETY: the destination is that many bytes of mapped memory that nothing else uses now.
-            Some(to) => unsafe { copy_bytes(bytes.as_ptr(), to, bytes.len()) },
+            Some(to) => unsafe { copy_to_device(bytes, to) },
             None => self.write_anywhere(index, span, bytes)?,
         }
         self.counters.bytes_written += span.len();
@@ -39,7 +39,7 @@ impl Store {
     }
 
     /// The common case: straight into a home that is idle there, with nothing else to keep up to date.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain_destination(&mut self, index: usize, span: Span) -> Option<*mut u8> {
         let record = &mut self.records[index];
         if record.complicated || record.host.is_some() || record.has_copies || span.start > record.defined {
@@ -60,7 +60,7 @@ impl Store {
         } else {
             let to = self.destination(index, span)?;
             // SAFETY: as in `write`.
-            unsafe { copy_bytes(bytes.as_ptr(), to, bytes.len()) };
+            unsafe { copy_to_device(bytes, to) };
         }
         if let Some(host) = &mut self.records[index].host {
             // SAFETY: the lengths are equal, and a lent copy is not passed to our own calls.
@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// Where the host must write for the device to see new bytes in `span`.
-    fn destination(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
+    pub(super) fn destination(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
         self.refuse_if_pinned_and_used(index, span)?;
         let record = &self.records[index];
         if span == record.whole() && !record.is_idle(span, self.clock) {
@@ -154,7 +154,7 @@ impl Store {
             Some(&mut Source::Staged { origin, shown: false }) => origin,
             _ => {
                 // Spaced like their homes, the bytes of buffers made in a row go home as one region.
-                let align = record.align(&self.device.caps).max(if span == record.whole() { UNIT } else { 1 });
+                let align = record.usage.align(&self.device.caps).max(if span == record.whole() { UNIT } else { 1 });
                 self.counters.bytes_staged += span.len();
                 self.take_ring(Pool::Staging, span.len(), align, span.start, 0)?.minus(span.start)
             }

@@ -289,7 +289,7 @@ impl<E: Engine> Device<E> {
     }
 
     /// Collects the pointers that the program reads. Returns its key, and whether a declared stream is instance data.
-    #[inline]
+    #[inline(always)]
     fn gather(&mut self, call: &Call) -> Result<(u64, bool)> {
         if !self.inputs.linked {
             self.link();

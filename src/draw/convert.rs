@@ -80,7 +80,7 @@ pub(super) fn convert(
             numbers: [span.start, feed.stride << 32 | code, repeat, first << 32 | instances],
         };
         let derived = store.derive(index, recipe, &desc, (first + instances) * wide)?;
-        if store.first_outdated(index, derived, span).is_some() {
+        if store.first_outdated(index, recipe, span).is_some() {
             let job = Job {
                 source: index,
                 derived,
@@ -91,7 +91,7 @@ pub(super) fn convert(
                 output: first * wide,
             };
             job.run(store, Span::new(0, instances))?;
-            note_conversion(store, index, derived, span);
+            note_conversion(store, index, recipe, span);
         }
         return Ok(Elements { index: derived, span: Span::at(first * wide, instances * wide), first, stride: wide });
     }
@@ -100,11 +100,11 @@ pub(super) fn convert(
     let stride = if feed.stride == 0 { size } else { feed.stride };
     let origin = span.start % stride;
     let total = (store.records[index].size - origin - size) / stride + 1;
-    let derived =
-        store.derive(index, Recipe { kind: "converted", numbers: [origin, stride, code, 0] }, &desc, total * wide)?;
+    let recipe = Recipe { kind: "converted", numbers: [origin, stride, code, 0] };
+ let derived = store.derive(index, recipe, &desc, total * wide)?;
     let job = Job { source: index, derived, format, origin, stride, repeat: 1, output: 0 };
     let mut parts = 0;
-    while let Some(mut part) = store.first_outdated(index, derived, span) {
+    while let Some(mut part) = store.first_outdated(index, recipe, span) {
         parts += 1;
         if parts > SEPARATE_PARTS {
             part.end = span.end;
@@ -115,7 +115,7 @@ pub(super) fn convert(
             (part.end - origin).div_ceil(stride),
         );
         job.run(store, touched.outer(GROUP).clip(Span::new(0, total)))?;
-        note_conversion(store, index, derived, part);
+        note_conversion(store, index, recipe, part);
     }
     let elements = Span::new(span.start / stride, (span.end - size) / stride + 1);
     let stride = if feed.stride == 0 { 0 } else { wide };

@@ -67,7 +67,7 @@ impl Topology {
 
 impl Assembly {
     /// `None` if there is nothing to draw; else the first and last vertex, where they can be known.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&mut self, store: &mut Store, draw: &Draw, reach: Reach) -> Attempt<Option<Option<[i64; 2]>>> {
         let native = draw.topology.native(store);
         *self = Self { topology: native.unwrap_or_default(), count: draw.count, ..Self::default() };
@@ -97,6 +97,7 @@ impl Assembly {
         Ok((self.count > 0).then_some(Some([bounds.min, max].map(|index| i64::from(index) + self.vertex_offset))))
     }
 
+    #[inline(never)]
     fn prepare_without_bounds(
         &mut self,
         store: &mut Store,
@@ -149,7 +150,7 @@ impl Assembly {
     }
 
     /// `steered` binds the whole block, so that the next draw can keep the binding.
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, store: &mut Store, index: usize, span: Span, kind: IndexType, steered: bool) -> Attempt<()> {
         let (index, span, kind) = if kind == IndexType::U8 && !store.device.caps.has(Features::INDEX_U8) {
             (widen(store, index, span, self.restart)?, Span::new(span.start * 2, span.end * 2), IndexType::U16)
@@ -161,7 +162,7 @@ impl Assembly {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn bind_place(&mut self, store: &Store, place: Place, kind: IndexType, steered: bool) {
         let vulkan = match kind {
             IndexType::U8 => vk::IndexType::UINT8_EXT,
@@ -180,7 +181,7 @@ impl Assembly {
         let recipe = Recipe { kind: "list", numbers: [span.start, span.end, kind.size(), form] };
         let most = u64::from(draw.count) * if draw.topology.is_list() { 4 } else { 12 };
         let derived = store.derive(index, recipe, &BufferDesc::default(), most)?;
-        if store.first_outdated(index, derived, span).is_some() {
+        if store.first_outdated(index, recipe, span).is_some() {
             with_list(|indices, list| {
                 let wide = |bytes: &[u8]| match *bytes {
                     [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]),
@@ -194,7 +195,7 @@ impl Assembly {
                 store.discard(derived)?;
                 store.write(derived, 0, bytemuck::cast_slice(list))
             })?;
-            note_conversion(store, index, derived, span);
+            note_conversion(store, index, recipe, span);
         }
         self.topology = draw.topology.list(&[], &mut Vec::new());
         let list = Span::new(0, store.records[derived].defined);
@@ -203,7 +204,7 @@ impl Assembly {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn aligned((index, span): (usize, Span), kind: IndexType) -> Attempt<(usize, Span)> {
     if span.start & (kind.size() - 1) != 0 {
         return Err(Error::Invalid("indices must start at a multiple of their size").into());
@@ -224,8 +225,8 @@ fn with_list<T>(work: impl FnOnce(&mut Vec<u32>, &mut Vec<u32>) -> T) -> T {
     })
 }
 
-pub(super) fn note_conversion(store: &mut Store, source: usize, derived: usize, span: Span) {
-    store.mark_derived(source, derived, span);
+pub(super) fn note_conversion(store: &mut Store, source: usize, recipe: Recipe, span: Span) {
+    store.mark_derived(source, recipe, span);
     store.counters.conversions += 1;
     store.advise(source, SlowPath::Conversion);
 }
@@ -236,13 +237,13 @@ fn widen(store: &mut Store, index: usize, span: Span, restart: bool) -> Attempt<
     let recipe = Recipe { kind: "widened", numbers: [restart.into(), 0, 0, 0] };
     let derived = store.derive(index, recipe, &BufferDesc::default(), store.records[index].size * 2)?;
     store.take_lent(index, span);
-    while let Some(part) = store.first_outdated(index, derived, span) {
+    while let Some(part) = store.first_outdated(index, recipe, span) {
         store.with_scratch(|store, wide| {
             let widened = |byte: &u8| if restart && *byte == u8::MAX { u16::MAX } else { (*byte).into() };
             wide.extend(store.host_bytes(index, part)?.iter().map(widened).flat_map(u16::to_ne_bytes));
             store.write(derived, part.start * 2, wide)
         })?;
-        note_conversion(store, index, derived, part);
+        note_conversion(store, index, recipe, part);
     }
     Ok(derived)
 }

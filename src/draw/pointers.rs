@@ -55,7 +55,7 @@ impl Pointers {
     }
 
     /// Attributes that are interleaved in one buffer share a stream.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, location: u32, Pointer { buffer, offset, stride, divisor, format }: Pointer) {
         let shares = |entry: &&Entry| {
             let start = self.streams[entry.stream as usize];
@@ -85,7 +85,7 @@ impl Pointers {
     }
 
     /// A draw from the pointers added since [`Self::clear`]. `plan` makes a layout that is not yet known.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&mut self, program: Program, plan: impl FnOnce(&[Stream]) -> Result<Layout>) -> Result<Draw<'_>> {
         if self.layout.is_none() || self.entries.len() != self.count {
             self.find_layout(plan)?;

@@ -48,7 +48,6 @@ pub(super) struct Elements {
 
 impl Prepared {
     /// Says whether there is anything to draw.
-    #[inline]
     pub fn prepare(&mut self, store: &mut Store, draw: &Draw, reach: Reach) -> Attempt<bool> {
         if draw.layout.0.device != store.device.handle() {
             return Err(Error::Invalid("the layout was made for another device").into());
@@ -71,7 +70,7 @@ impl Prepared {
     }
 
     /// `vertices` are the first and last that the draw fetches, if they are known.
-    #[inline]
+    #[inline(always)]
     fn bind_streams(
         &mut self,
         store: &mut Store,
@@ -145,7 +144,7 @@ impl Prepared {
 }
 
 /// The bytes of elements `reached` of a feed, or of all its elements. This is the check that keeps buffers apart.
-#[inline]
+#[inline(always)]
 fn fetched(store: &Store, draw: &Draw, feed: &Feed, reached: Option<[i64; 2]>) -> Attempt<Elements> {
     let slice = draw.streams.get(feed.stream);
     let Some(slice) = slice else { return Err(Error::Invalid("the draw has fewer streams than its layout").into()) };

@@ -103,7 +103,7 @@ impl Painter {
             device.cmd_push_constants(
                 commands,
                 layout,
-                Pipelines::STAGES,
+                vk::ShaderStageFlags::VERTEX,
                 0,
                 bytemuck::bytes_of(&(pixels / pixels_per_point)),
             );

@@ -12,7 +12,7 @@ pub(super) const CONSTANTS: usize = 128;
 
 /// A program for a [`Canvas`](super::Canvas).
 ///
-/// Set 0 is the texture and its sampler, set 1 the draw's uniform and then storage ranges, and both stages see 128
+/// Set 0 is the texture and its sampler, set 1 the draw's uniform and then storage ranges, and the vertex shader sees 128
 /// bytes of push constants.
 #[derive(Clone, Copy, Debug)]
 pub struct Shaders<'a> {
@@ -30,12 +30,14 @@ pub struct Shaders<'a> {
     pub blend: bool,
     /// Whether to stop after the vertex shader. The module then needs no `fragment`.
     pub discard: bool,
+    /// Whether to draw each vertex as a point, whatever the topology, to see what is fetched.
+    pub points: bool,
 }
 
 impl<'a> Shaders<'a> {
     /// With no ranges, depth test or blending.
     pub fn new(spirv: &'a [u8], reads: Builtins) -> Self {
-        Self { spirv, reads, uniforms: 0, storage: 0, depth_test: false, blend: false, discard: false }
+        Self { spirv, reads, uniforms: 0, storage: 0, depth_test: false, blend: false, discard: false, points: false }
     }
 }
 
@@ -53,8 +55,6 @@ pub(crate) struct Pipelines {
 }
 
 impl Pipelines {
-    pub const STAGES: Stage = Stage::from_raw(Stage::VERTEX.as_raw() | Stage::FRAGMENT.as_raw());
-
     /// # Safety
     /// The SPIR-V is valid, and keeps to the interface that [`Shaders`] describes.
     pub unsafe fn new(device: &ash::Device, pass: vk::RenderPass, shaders: &Shaders) -> Result<Self> {
@@ -73,14 +73,14 @@ impl Pipelines {
                         .binding(binding)
                         .descriptor_type(kind)
                         .descriptor_count(1)
-                        .stage_flags(Self::STAGES)
+                        .stage_flags(Stage::VERTEX | Stage::FRAGMENT)
                 }));
                 *layout = device.create_descriptor_set_layout(
                     &vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings),
                     None,
                 )?;
             }
-            let constants = [vk::PushConstantRange { stage_flags: Self::STAGES, offset: 0, size: CONSTANTS as u32 }];
+            let constants = [vk::PushConstantRange { stage_flags: Stage::VERTEX, offset: 0, size: CONSTANTS as u32 }];
             let info =
                 vk::PipelineLayoutCreateInfo::default().set_layouts(&this.set_layouts).push_constant_ranges(&constants);
             this.layout = device.create_pipeline_layout(&info, None)?;
@@ -104,7 +104,7 @@ impl Pipelines {
     }
 
     fn create(&self, input: &InputState) -> VkResult<vk::Pipeline> {
-        let Shaders { depth_test, blend, discard, .. } = self.state;
+        let Shaders { depth_test, blend, discard, points, .. } = self.state;
         let stage =
             |stage, name| vk::PipelineShaderStageCreateInfo::default().stage(stage).module(self.module).name(name);
         let stages = [stage(Stage::VERTEX, c"vertex"), stage(Stage::FRAGMENT, c"fragment")];
@@ -130,7 +130,10 @@ impl Pipelines {
         let mut rendering = vk::PipelineRenderingCreateInfo::default()
             .color_attachment_formats(&self.formats[..1])
             .depth_attachment_format(self.formats[1]);
+        let as_points = vk::PipelineInputAssemblyStateCreateInfo::default().topology(vk::PrimitiveTopology::POINT_LIST);
         input.with_create_info(|info| {
+            let overridden = points && input.topology() != as_points.topology;
+            let info = if overridden { info.input_assembly_state(&as_points) } else { info };
             let info = info
                 .stages(&stages[..if discard { 1 } else { 2 }])
                 .viewport_state(&viewport)

@@ -42,7 +42,7 @@ impl<E: Engine> Manager<E> {
     /// Writes `data` at byte `offset`. Later draws see it and earlier ones do not, also inside a render pass.
     ///
     /// It costs one copy of `data` (two with a host copy), whatever the buffer's size, and does not wait.
-    #[inline]
+    #[inline(always)]
     pub fn write<T: NoUninit>(&mut self, buffer: impl Into<BufferId>, offset: u64, data: &[T]) -> Result<()> {
         let slice = Slice { buffer: buffer.into(), offset, len: size_of_val(data) as u64 };
         self.run(
@@ -72,7 +72,7 @@ impl<E: Engine> Manager<E> {
         let range = range.into();
         let (bytes, len) = self.run(|store| {
             let (index, span) = store.locate(range)?;
-            Ok((store.edit(index, span)?, span.len()))
+            Ok((store.edit(index, span, true)?, span.len()))
         })?;
         // SAFETY: the bytes are initialised, and stay valid and ours alone while the manager is borrowed.
         Ok(unsafe { std::slice::from_raw_parts_mut(bytes, len as usize) })
@@ -146,7 +146,7 @@ impl<E: Engine> Manager<E> {
 
     /// Drops the device copy of every managed buffer that the device has not written. Draws bring them back.
     pub fn evict_managed(&mut self) {
-        self.store.check_mail();
+        self.store.catch_up();
         for index in 0..self.store.records.len() {
             self.store.evict(index);
         }
@@ -166,7 +166,7 @@ impl<E: Engine> Manager<E> {
     /// unless the old device wrote them.
     pub fn carry(&mut self, old: &mut Manager<impl Engine>, buffer: impl Into<BufferId>) -> Result<Buffer> {
         let id = buffer.into();
-        old.store.check_mail();
+        old.store.catch_up();
         self.run(|store| store.carry(&old.store, id).map(|index| store.own(index)))
     }
 

@@ -29,7 +29,7 @@ impl<E: Engine> Manager<E> {
     /// A fork cannot cut or wait: a draw that would have to returns [`Error::NeedsCut`].
     pub fn fork<T>(&mut self, record: impl FnOnce(&Fork) -> T) -> T {
         self.forget_bindings();
-        self.store.check_mail();
+        self.store.catch_up();
         record(&Fork { store: Mutex::new(&mut self.store) })
     }
 }

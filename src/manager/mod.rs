@@ -91,7 +91,7 @@ impl<E: Engine> Manager<E> {
     /// It then frees what finished batches held, and does a bounded share of compaction. If submitting fails, the batch
     /// stays open and no write is lost.
     pub fn hand_in(&mut self) -> Result<u64> {
-        self.store.check_mail();
+        self.store.catch_up();
         self.store.note_waste();
         let serial = self.submit(None)?;
         self.store.end_transients();
@@ -116,7 +116,7 @@ impl<E: Engine> Manager<E> {
 
     /// Gives back all unused memory now. Otherwise that happens after about 60 frames.
     pub fn trim(&mut self) -> Result<()> {
-        self.store.check_mail();
+        self.store.catch_up();
         self.poll()?;
         self.store.trim();
         self.report_retired_blocks();
@@ -124,6 +124,7 @@ impl<E: Engine> Manager<E> {
     }
 
     fn submit(&mut self, cut: Option<CutReason>) -> Result<u64> {
+        self.store.catch_up();
         self.engine();
         if self.store.lost {
             return Err(Error::DeviceLost);
@@ -152,10 +153,12 @@ impl<E: Engine> Manager<E> {
         }
     }
 
-    /// Says whether more batches have finished.
-    fn poll(&mut self) -> Result<bool> {
+    /// Asks the engine which batches have finished, and frees what they held. Every hand-in does this; call it too
+    /// after waiting for a frame yourself, so that more of the next frame's writes can go straight home.
+    pub fn poll(&mut self) -> Result<()> {
         let completed = self.engine().completed().map_err(|result| self.note(result.into()))?;
-        Ok(self.store.complete(completed))
+        self.store.complete(completed);
+        Ok(())
     }
 
     fn wait(&mut self, serial: u64) -> Result<()> {
@@ -186,7 +189,7 @@ impl<E: Engine> Manager<E> {
 
     #[inline(always)]
     fn run_with_draw<T>(&mut self, mut attempt: impl FnMut(&mut Store, &mut Prepared) -> Attempt<T>) -> Result<T> {
-        self.store.check_mail();
+        self.store.catch_up();
         let mut progress = Progress::default();
         loop {
             match attempt(&mut self.store, &mut self.prepared) {

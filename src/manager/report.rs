@@ -124,7 +124,7 @@ impl<E: Engine> Manager<E> {
 
     /// Looks at every buffer, so call it for tools rather than in every frame.
     pub fn report(&mut self) -> Report {
-        self.store.check_mail();
+        self.store.catch_up();
         let (store, heaps) = (&self.store, &self.store.memory.heaps);
         let blocks = Vec::from_iter(store.memory.slots().map(|(_, slot)| BlockReport {
             id: slot.block.id,

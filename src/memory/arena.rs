@@ -50,7 +50,7 @@ impl Slot {
         self.used == 0 && !matches!(self.pool, Pool::Staging | Pool::Windows) && Arc::strong_count(&self.block) == 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupy(&mut self, place: Place, len: u64, range: Option<Allocation>) -> Home {
         (self.used, self.homes, self.idle) = (self.used + len, self.homes + 1, 0);
         let Block { mapped, coherent, cached, .. } = *self.block;
@@ -64,7 +64,7 @@ impl Slot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn share(&mut self, block: u32, request: &Request, atom: u64) -> Option<Home> {
         // Two homes must not share an atom: flushing one could undo the device's writes to the other.
         let grain = if self.block.coherent || self.block.mapped.is_null() { UNIT } else { atom.max(UNIT) };
@@ -78,7 +78,7 @@ impl Slot {
 
 impl Memory {
     /// A home beside the pool's last one, so that draws of buffers made together can share a bind.
-    #[inline]
+    #[inline(always)]
     pub fn place_nearby(&mut self, request: &Request) -> Option<Home> {
         let block = self.current[request.pool as usize].filter(|_| request.size <= LARGEST_SHARED)?;
         let atom = self.heaps.device.caps.atom;

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 /// Past this a copy would only flush the caches, so it bypasses them.
 const STREAM_FROM: usize = 1 << 20;
+/// Past this, not fetching the destination's old lines saves more than the closing fence costs.
+const STREAM_TO_DEVICE_FROM: usize = 2 << 10;
 /// Past this a copy takes long enough to repay waking other threads.
 const SHARE_FROM: usize = 4 << 20;
 /// More threads than this would only queue for the memory bus.
@@ -26,6 +28,21 @@ pub(crate) fn workers() -> Option<&'static rayon::ThreadPool> {
 pub(crate) unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's duty.
     unsafe { if len < STREAM_FROM { to.copy_from_nonoverlapping(from, len) } else { copy_large(from, to, len) } }
+}
+
+/// As [`copy_bytes`], to memory that the host will not read again soon and probably has not cached.
+///
+/// # Safety
+/// `to` has room for `bytes`, and does not overlap them.
+#[inline(always)]
+pub(crate) unsafe fn copy_to_device(bytes: &[u8], to: *mut u8) {
+    // SAFETY: the caller's duty; a prefetch touches nothing.
+    unsafe {
+        // Stores miss the cache one after another, while prefetches miss side by side.
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(to.cast());
+        if bytes.len() < STREAM_TO_DEVICE_FROM { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) } else { copy_large(bytes.as_ptr(), to, bytes.len()) }
+    }
 }
 
 #[inline(never)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use ash::vk;
 
 pub(crate) use arena::{Home, LARGEST_BLOCK, Request, UNIT};
-pub(crate) use bytes::{copy_bytes, stream, workers};
+pub(crate) use bytes::{copy_bytes, copy_to_device, stream, workers};
 pub use heaps::BlockId;
 pub(crate) use heaps::{Block, Budget, Heaps};
 pub use pool::Pool;

@@ -28,10 +28,7 @@ pub(super) fn run(
 ) -> ClipStatus {
     let stride = job.settings.stride as usize;
     let share = |first: usize, out: &mut Destination, codes: &mut Destination| {
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || run_share(job, streams, first, out, codes),
-        )
+        pulp::Arch::new().dispatch(Share { job, streams, first, out, codes })
     };
     let Some(pool) = (out.len() > 2 * SHARE * stride).then(crate::memory::workers).flatten() else {
         return share(0, out, codes);
@@ -46,14 +43,26 @@ pub(super) fn run(
     })
 }
 
-#[inline(always)]
-fn run_share(
-    job: &Job,
-    streams: &[&[u8]; MOST_STREAMS],
+/// Vertices from `first` on, for one thread.
+struct Share<'a> {
+    job: &'a Job,
+    streams: &'a [&'a [u8]; MOST_STREAMS],
     first: usize,
-    out: &mut Destination,
-    codes: &mut Destination,
-) -> ClipStatus {
+    out: &'a mut Destination,
+    codes: &'a mut Destination,
+}
+
+impl pulp::WithSimd for Share<'_> {
+    type Output = ClipStatus;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> ClipStatus {
+        run_share(self)
+    }
+}
+
+#[inline(always)]
+fn run_share(Share { job, streams, first, out, codes }: Share) -> ClipStatus {
     let (settings, stride) = (&job.settings, job.settings.stride as usize);
     let (mut union, mut intersection) = ([0; LANES], [u32::MAX; LANES]);
     // Bytes that need no arithmetic are copied a block at a time, apart from the lanes.

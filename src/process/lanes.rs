@@ -1,7 +1,6 @@
 //! Arithmetic on eight vertices at once. Each operation is a fixed loop that becomes one vector instruction, once
 //! inlined into a function that `pulp` has compiled for the processor at hand.
 
-use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
 use glam::{Mat4, Vec4};
@@ -206,10 +205,9 @@ impl<const N: usize> Vector<N> {
     /// The first `N` columns of `matrix`, weighted by the components.
     #[inline(always)]
     pub fn through<const M: usize>(self, matrix: &Mat4) -> Vector<M> {
-        let columns: [Vec4; 4] = from_fn(|n| matrix.col(n));
-        let mut sum = Vector::<M>::from(columns[0]) * self.0[0];
-        for (column, component) in columns.into_iter().zip(self.0).skip(1) {
-            sum = sum + Vector::from(column) * component;
+        let mut sum = Vector::<M>::from(matrix.x_axis) * self.0[0];
+        for n in 1..N {
+            sum = sum + Vector::from(matrix.col(n)) * self.0[n];
         }
         sum
     }

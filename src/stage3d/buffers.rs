@@ -230,7 +230,7 @@ impl<E: Engine> Context3D<E> {
     }
 
     /// The offset and length in bytes; `None` if the upload is to be ignored.
-    #[inline]
+    #[inline(always)]
     fn check_upload(
         &self,
         resource: &Resource,

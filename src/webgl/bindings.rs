@@ -40,14 +40,14 @@ impl Target {
 }
 
 impl<E: Engine> Context<E> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn bound(&self, target: Target) -> Result<Option<u32>> {
         InvalidEnum.unless(target.slot() < 2 || self.is_2(), "the target needs WebGL 2")?;
         Ok(if target == Target::ElementArray { self.arrays[self.array].elements } else { self.bindings[target.slot()] })
     }
 
     /// The buffer on `target`, which must be one that can be read and written now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accessible(&self, target: Target) -> Result<u32> {
         let slot = self.bound(target)?.ok_or_else(|| InvalidOperation.because("no buffer is bound to the target"))?;
         self.refuse_feedback_conflict(slot).map(|()| slot)
@@ -68,7 +68,7 @@ impl<E: Engine> Context<E> {
     }
 
     /// `bindBuffer`.
-    #[inline]
+    #[inline(always)]
     pub fn bind_buffer(&mut self, target: Target, buffer: Option<Buffer>) -> Result<()> {
         let old = self.bound(target)?;
         if let Some(Buffer(name)) = buffer {

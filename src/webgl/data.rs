@@ -61,7 +61,7 @@ impl<E: Engine> Context<E> {
     }
 
     /// The `len` bytes at `offset` of the buffer on `target`.
-    #[inline]
+    #[inline(always)]
     fn range(&self, target: Target, offset: i64, len: u64) -> Result<Slice> {
         let (slot, offset): (_, u64) = (self.accessible(target)?, unsigned(offset)?);
         InvalidValue.unless(offset + len <= self.buffers[slot].size, "the range passes the end of the buffer")?;

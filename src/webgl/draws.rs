@@ -158,7 +158,7 @@ impl<E: Engine> Context<E> {
     }
 
     /// Collects the pointers and uniform ranges that the program reads.
-    #[inline]
+    #[inline(always)]
     fn gather(&mut self) -> Result<crate::Program> {
         let program = self.program.as_ref().ok_or_else(|| InvalidOperation.because("no program is in use"))?;
         let state = &self.arrays[self.array];
