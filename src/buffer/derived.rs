@@ -81,7 +81,10 @@ impl Store {
             self.drop_derived(source, |derived| derived.last_batch + 2 < last_batch);
         }
         let index = self.create(desc, size, desc.pool == Pool::Readback)?;
-        self.records[source].copies_mut().derived.insert(recipe, Derived { index, fresh: SpanMap::default(), last_batch });
+        self.records[source]
+            .copies_mut()
+            .derived
+            .insert(recipe, Derived { index, fresh: SpanMap::default(), last_batch });
         Ok(index)
     }
 
@@ -115,7 +118,10 @@ impl Store {
     #[inline(never)]
     fn drop_derived(&mut self, source: usize, unwanted: impl Fn(&Derived) -> bool) {
         if let Some(mut copies) = self.records[source].copies.take() {
-            copies.derived.extract_if(|_, derived| unwanted(derived)).for_each(|(_, derived)| self.destroy(derived.index));
+            copies
+                .derived
+                .extract_if(|_, derived| unwanted(derived))
+                .for_each(|(_, derived)| self.destroy(derived.index));
             copies.kept = copies.derived.len();
             self.records[source].copies = Some(copies);
         }

@@ -37,7 +37,8 @@ impl Store {
         let writable = self.hold_for_device_write(to)?;
         let record = &self.records[to];
         let host_is_better = record.host.is_some() || record.readable || span.len() <= HOST_COPY;
-        if (host_is_better || self.device.caps.is_software) && from != to
+        if (host_is_better || self.device.caps.is_software)
+            && from != to
             && let Some(bytes) = self.view_home(from, source)
         {
             // SAFETY: the view lasts until its own buffer is changed or moved, and a write does that only to its target.

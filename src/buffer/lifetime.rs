@@ -72,7 +72,14 @@ impl Store {
     }
 
     #[inline(always)]
-    fn install(&mut self, id: BufferId, desc: &BufferDesc, size: u64, host: Option<Box<HostCopy>>, home: Option<Home>) -> usize {
+    fn install(
+        &mut self,
+        id: BufferId,
+        desc: &BufferDesc,
+        size: u64,
+        host: Option<Box<HostCopy>>,
+        home: Option<Home>,
+    ) -> usize {
         let index = id.index as usize;
         if self.records.len() <= index {
             self.records.resize_with(index + 1, || Record::new(&BufferDesc::default(), 0));

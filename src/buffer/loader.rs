@@ -77,7 +77,8 @@ impl Loader {
         let state = state.as_mut().ok_or(Error::ManagerDropped)?;
         let (host, storage) = state.load(desc, bytemuck::cast_slice(data))?;
         let id = self.inbox.vacant.lock().pop().unwrap_or_else(|| self.inbox.fresh_id());
-        let (name, size, desc) = (desc.name.map(str::to_owned), size_of_val(data) as u64, BufferDesc { name: None, ..*desc });
+        let (name, size, desc) =
+            (desc.name.map(str::to_owned), size_of_val(data) as u64, BufferDesc { name: None, ..*desc });
         // Posting under the state's lock means that a closing manager sees this mail.
         self.inbox.post(|mail| mail.arrived.push(Arrival { id, desc, name, size, host, storage }));
         Ok(Buffer { id, inbox: Some(self.inbox.clone()) })

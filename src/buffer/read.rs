@@ -176,7 +176,8 @@ impl Store {
         let record = &self.records[index];
         let home = record.home.filter(|home| home.readable && home.coherent)?;
         let current = span.end <= record.defined && !record.lent && record.pieces.first_in(span).is_none();
-        (current && !record.device_wrote.in_flight(span, self.clock)).then(|| home.mapped.wrapping_add(span.start as usize).cast_const())
+        (current && !record.device_wrote.in_flight(span, self.clock))
+            .then(|| home.mapped.wrapping_add(span.start as usize).cast_const())
     }
 
     /// The bytes of `span` in one piece of cached memory. They stay there until the buffer is next changed or moved.

@@ -21,7 +21,9 @@ pub struct Desc {
     pub fvf: Fvf,
 }
 
+/// The fields that a lock or draw needs come first, to share a cache line with the reference count.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Resource {
     pub(super) storage: crate::Buffer,
     pub(super) desc: Desc,

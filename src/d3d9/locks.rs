@@ -54,7 +54,7 @@ impl Resource {
 
 impl<E: Engine> Device<E> {
     /// Acts on `DISCARD`, where Direct3D does.
-    #[inline]
+    #[inline(always)]
     fn apply(&mut self, resource: &Resource, flags: LockFlags) -> Result<()> {
         let asked = flags & (LockFlags::DISCARD | LockFlags::NOOVERWRITE | LockFlags::READONLY) == LockFlags::DISCARD;
         let honoured = resource.desc.pool == Pool::Default && self.processing != VertexProcessing::Software;
@@ -78,7 +78,7 @@ impl<E: Engine> Device<E> {
     }
 
     /// `Lock`, copy and `Unlock` in one call, which is the fastest way. The range must lie within the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn write<T: NoUninit>(
         &mut self,
         buffer: &impl Buffer,
@@ -88,8 +88,8 @@ impl<E: Engine> Device<E> {
     ) -> Result<()> {
         let (resource, len) = (buffer.resource(), size_of_val(data) as u64);
         // A whole write needs no discard, and a refused one must not make one.
-        let whole = len == resource.desc.size.into() && resource.clip_codes.get().is_none();
-        if !whole && u64::from(offset) + len <= resource.desc.size.into() {
+        let whole = || len == resource.desc.size.into() && resource.clip_codes.get().is_none();
+        if flags.contains(LockFlags::DISCARD) && !whole() && u64::from(offset) + len <= resource.desc.size.into() {
             self.apply(resource, flags)?;
         }
         Ok(self.manager.write(&resource.storage, offset.into(), data)?)

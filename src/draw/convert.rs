@@ -101,7 +101,7 @@ pub(super) fn convert(
     let origin = span.start % stride;
     let total = (store.records[index].size - origin - size) / stride + 1;
     let recipe = Recipe { kind: "converted", numbers: [origin, stride, code, 0] };
- let derived = store.derive(index, recipe, &desc, total * wide)?;
+    let derived = store.derive(index, recipe, &desc, total * wide)?;
     let job = Job { source: index, derived, format, origin, stride, repeat: 1, output: 0 };
     let mut parts = 0;
     while let Some(mut part) = store.first_outdated(index, recipe, span) {

@@ -156,7 +156,13 @@ impl Canvas {
         if let Some((program, _)) = self.programs.first() {
             // SAFETY: the command buffer is recording, and the layout has this range.
             unsafe {
-                self.device().cmd_push_constants(commands, program.layout, vk::ShaderStageFlags::VERTEX, 0, &self.constants[..len])
+                self.device().cmd_push_constants(
+                    commands,
+                    program.layout,
+                    vk::ShaderStageFlags::VERTEX,
+                    0,
+                    &self.constants[..len],
+                )
             };
         }
     }

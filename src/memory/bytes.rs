@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 
 /// Past this a copy would only flush the caches, so it bypasses them.
 const STREAM_FROM: usize = 1 << 20;
-/// Past this, not fetching the destination's old lines saves more than the closing fence costs.
-const STREAM_TO_DEVICE_FROM: usize = 2 << 10;
 /// Past this a copy takes long enough to repay waking other threads.
 const SHARE_FROM: usize = 4 << 20;
 /// More threads than this would only queue for the memory bus.
@@ -41,7 +39,14 @@ pub(crate) unsafe fn copy_to_device(bytes: &[u8], to: *mut u8) {
         // Stores miss the cache one after another, while prefetches miss side by side.
         #[cfg(target_arch = "x86_64")]
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(to.cast());
-        if bytes.len() < STREAM_TO_DEVICE_FROM { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) } else { copy_large(bytes.as_ptr(), to, bytes.len()) }
+        let (from, len) = (bytes.as_ptr(), bytes.len());
+        if (32..=64).contains(&len) {
+            // A few vertices or a matrix: two overlapping moves cost less than a call.
+            to.copy_from_nonoverlapping(from, 32);
+            to.add(len - 32).copy_from_nonoverlapping(from.add(len - 32), 32);
+        } else {
+            copy_bytes(from, to, len);
+        }
     }
 }
 

@@ -1,8 +1,10 @@
-//! Vertex processing on the host, eight vertices at a time.
+//! Vertex processing on the host, sixteen vertices at a time.
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use glam::Vec4;
+use pulp::Simd;
 use rayon::prelude::*;
 
 use super::job::{Coordinates, Input, Job, Settings, flag};
@@ -12,8 +14,9 @@ use crate::{Component, Format};
 
 /// Vertices that one pass takes, so that its elements find them in the first-level cache.
 const BLOCK: usize = 128;
-/// Vertices that one thread takes at a time. A job of one such share is not worth waking another for.
-const SHARE: usize = 16_384;
+/// Vertices that one thread takes at a time: with only positions to compute, and with more. A job of two such shares
+/// is not worth waking another thread for.
+const SHARES: [usize; 2] = [16_384, 1024];
 const COLOR: u32 = Format::normalized(Component::Bgra8, 4).code();
 
 /// Bytes that may be uninitialised where the job keeps none of them.
@@ -27,18 +30,19 @@ pub(super) fn run(
     codes: &mut Destination,
 ) -> ClipStatus {
     let stride = job.settings.stride as usize;
+    let each_share = SHARES[usize::from(job.settings.is_shaded())];
     let share = |first: usize, out: &mut Destination, codes: &mut Destination| {
         pulp::Arch::new().dispatch(Share { job, streams, first, out, codes })
     };
-    let Some(pool) = (out.len() > 2 * SHARE * stride).then(crate::memory::workers).flatten() else {
+    let Some(pool) = (out.len() > 2 * each_share * stride).then(crate::memory::workers).flatten() else {
         return share(0, out, codes);
     };
-    let shares = out.par_chunks_mut(SHARE * stride).enumerate();
+    let shares = out.par_chunks_mut(each_share * stride).enumerate();
     pool.install(|| match codes {
-        [] => shares.map(|(n, out)| share(n * SHARE, out, &mut [])).reduce(ClipStatus::default, ClipStatus::join),
+        [] => shares.map(|(n, out)| share(n * each_share, out, &mut [])).reduce(ClipStatus::default, ClipStatus::join),
         _ => {
-            let shares = shares.zip(codes.par_chunks_mut(SHARE * 4));
-            shares.map(|((n, out), codes)| share(n * SHARE, out, codes)).reduce(ClipStatus::default, ClipStatus::join)
+            let shares = shares.zip(codes.par_chunks_mut(each_share * 4));
+            shares.map(|((n, out), codes)| share(n * each_share, out, codes)).reduce(ClipStatus::default, ClipStatus::join)
         }
     })
 }
@@ -56,13 +60,14 @@ impl pulp::WithSimd for Share<'_> {
     type Output = ClipStatus;
 
     #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) -> ClipStatus {
-        run_share(self)
+    fn with_simd<S: Simd>(self, _: S) -> ClipStatus {
+        if self.job.settings.is_shaded() { run_share::<S, true>(self) } else { run_share::<S, false>(self) }
     }
 }
 
+/// Without `SHADED`, positions are all that needs arithmetic, and that loop is compiled apart from the rest.
 #[inline(always)]
-fn run_share(Share { job, streams, first, out, codes }: Share) -> ClipStatus {
+fn run_share<S: Simd, const SHADED: bool>(Share { job, streams, first, out, codes }: Share) -> ClipStatus {
     let (settings, stride) = (&job.settings, job.settings.stride as usize);
     let (mut union, mut intersection) = ([0; LANES], [u32::MAX; LANES]);
     // Bytes that need no arithmetic are copied a block at a time, apart from the lanes.
@@ -71,7 +76,8 @@ fn run_share(Share { job, streams, first, out, codes }: Share) -> ClipStatus {
         for (group, out) in out.chunks_mut(LANES * stride).enumerate() {
             let (at, live) =
                 (block * BLOCK + group * LANES, if out.len() == LANES * stride { LANES } else { out.len() / stride });
-            let found = Group { job, streams, first: first + at, live, out }.process(copies_color);
+            let found = Group::<S> { job, streams, first: first + at, live, out, simd: PhantomData }
+                .process::<SHADED>(copies_color);
             if !codes.is_empty() {
                 let bytes: &[u8] = bytemuck::cast_slice(&found);
                 match codes.get_mut(at * 4..(at + LANES) * 4) {
@@ -123,7 +129,44 @@ fn copy_words<const BYTES: usize>(
     }
 }
 
+/// For the vertices at the end of a stream, where sixteen bytes may not be there to read.
+#[inline(never)]
+fn last_rows(bytes: &[u8], stride: usize, live: usize, size: usize) -> [Vec4; LANES] {
+    let mut rows = [Vec4::ZERO; LANES];
+    for (lane, row) in rows[..live].iter_mut().enumerate() {
+        match bytes[lane * stride..].first_chunk::<16>() {
+            Some(whole) => *row = bytemuck::pod_read_unaligned(whole),
+            None => bytemuck::bytes_of_mut(row)[..size].copy_from_slice(&bytes[lane * stride..][..size]),
+        }
+    }
+    let last = rows[live - 1];
+    rows[live..].fill(last);
+    rows
+}
+
+#[inline(never)]
+fn write_words(out: &mut Destination, stride: usize, words: &[u32], mask: u32) {
+    let out = out[..(words.len() - 1) * stride + 4].as_mut_ptr();
+    for (lane, word) in words.iter().enumerate() {
+        // SAFETY: the slice reaches the last word, and a job that keeps bytes is given initialised ones.
+        unsafe {
+            let to = out.add(lane * stride).cast::<u32>();
+            to.write_unaligned(if mask == u32::MAX { *word } else { word & mask | to.read_unaligned() & !mask });
+        }
+    }
+}
+
 impl Settings {
+    fn is_shaded(&self) -> bool {
+        let copies = (0..2).all(|n| self.color_masks[n] == 0 || self.copies_color(n)) && self.coordinates().iter().all(Coordinates::is_copy);
+        !copies || self.has(flag::CAMERA) || self.blends()
+    }
+
+    #[inline(always)]
+    fn blends(&self) -> bool {
+        self.blended > 1 || self.matrix_indices.exists()
+    }
+
     #[inline(always)]
     fn copies_color(&self, n: usize) -> bool {
         let generated = self.has([flag::LIGHT_DIFFUSE, flag::LIGHT_SPECULAR][n]) || (n == 1 && self.fog_mode != 0);
@@ -140,8 +183,9 @@ impl Coordinates {
     }
 }
 
-/// Up to eight vertices. The lanes past `live` repeat the last one.
-struct Group<'a> {
+/// Up to sixteen vertices. The lanes past `live` repeat the last one.
+struct Group<'a, S> {
+    simd: PhantomData<S>,
     job: &'a Job,
     streams: &'a [&'a [u8]; MOST_STREAMS],
     first: usize,
@@ -151,101 +195,109 @@ struct Group<'a> {
 
 /// In camera space.
 #[derive(Clone, Copy)]
-struct Surface {
-    position: Vector<3>,
-    normal: Vector<3>,
+struct Surface<S> {
+    position: Vector<S, 3>,
+    normal: Vector<S, 3>,
 }
 
-impl Group<'_> {
-    /// The word at `offset` of each lane's attribute.
+impl<S: Simd> Group<'_, S> {
+    /// The first four words of each lane's attribute. Those past its end are meaningless.
     #[inline(always)]
-    fn words(&self, input: &Input, offset: usize) -> [u32; LANES] {
+    fn words(&self, input: &Input) -> Vector<S, 4> {
         let stride = input.stride as usize;
-        let bytes = &self.streams[input.stream as usize][input.offset as usize + self.first * stride + offset..]
-            [..(self.live - 1) * stride + 4];
-        // SAFETY: the slice reaches the last live lane's word.
-        let load = |lane: usize| unsafe { bytes.as_ptr().add(lane * stride).cast::<u32>().read_unaligned() };
-        if self.live == LANES { each(0, load) } else { each(0, |lane| load(lane.min(self.live - 1))) }
+        let bytes = &self.streams[input.stream as usize][input.offset as usize + self.first * stride..];
+        if self.live == LANES && (LANES - 1) * stride + 16 <= bytes.len() {
+            // SAFETY: the slice reaches the last lane's sixteen bytes.
+            return Vector::from_rows(
+                #[inline(always)]
+                |lane| unsafe { bytes.as_ptr().add(lane * stride).cast::<Vec4>().read_unaligned() },
+            );
+        }
+        let rows = last_rows(bytes, stride, self.live, input.size() as usize);
+        Vector::from_rows(
+            #[inline(always)]
+            |lane| rows[lane],
+        )
     }
 
     /// Missing components are 0, 0, 0, 1; a missing input is all zeros.
     #[inline(always)]
-    fn read<const N: usize>(&self, input: &Input) -> Vector<N> {
+    fn read<const N: usize>(&self, input: &Input) -> Vector<S, N> {
         if input.format == COLOR {
-            let words = self.words(input, 0);
-            return Vector(each(
-                Lanes::ZERO,
+            let words = self.words(input).0[0];
+            let channel = inlined(
                 #[inline(always)]
-                |n| lanes!(|at| (words[at] >> [16, 8, 0, 24][n] & 255) as i32 as f32) * (1.0 / 255.0),
-            ));
+                |n: usize| {
+                    lanes!(|at| (words.0[at].to_bits() >> [16, 8, 0, 24][n] & 255) as i32 as f32) * (1.0 / 255.0)
+                },
+            );
+            return Vector(each(Lanes::ZERO, channel));
         }
+        let floats = input.format & 15 == Component::F32 as u32;
+        let words = if floats { self.words(input) } else { Vector::ZERO };
         Vector(each(
             Lanes::ZERO,
             #[inline(always)]
-            |n| {
-                if n >= input.count() {
-                    Lanes::from(f32::from(n == 3 && input.exists()))
-                } else if input.format & 15 == Component::F32 as u32 {
-                    let words = self.words(input, n * 4);
-                    lanes!(|at| f32::from_bits(words[at]))
-                } else {
-                    self.decode(input, n)
-                }
+            |n| match (n < input.count(), floats) {
+                (true, true) => words.0[n],
+                (true, false) => self.decode(input, n),
+                _ => Lanes::from(f32::from(n == 3 && input.exists())),
             },
         ))
     }
 
     #[inline(never)]
-    fn decode(&self, input: &Input, n: usize) -> Lanes {
+    fn decode(&self, input: &Input, n: usize) -> Lanes<S> {
         let start =
             |lane: usize| input.offset as usize + (self.first + lane.min(self.live - 1)) * input.stride as usize;
         lanes!(|at| Format::from_code(input.format).decode(&self.streams[input.stream as usize][start(at)..], n))
     }
 
-    /// Writes a value at `offset` of each live vertex.
+    /// Writes the bits in `mask` of a word at `offset` of each live vertex.
     #[inline(always)]
-    fn write<T: bytemuck::Pod>(&mut self, offset: u32, value: impl Fn(usize, *const T) -> T) {
-        let stride = self.job.settings.stride as usize;
-        let bytes = self.out[offset as usize..][..(self.live - 1) * stride + size_of::<T>()].as_mut_ptr();
-        let store = inlined(
+    fn write_word(&mut self, offset: u32, words: [u32; LANES], mask: u32) {
+        write_words(&mut self.out[offset as usize..], self.job.settings.stride as usize, &words[..self.live], mask);
+    }
+
+    #[inline(always)]
+    fn write_positions(&mut self, positions: Vector<S, 4>) {
+        let (stride, live) = (self.job.settings.stride as usize, self.live);
+        let bytes = self.out[..(live - 1) * stride + 16].as_mut_ptr();
+        positions.for_each_row(
             #[inline(always)]
-            |lane: usize| {
-                // SAFETY: the slice reaches the last live lane's value.
-                unsafe {
-                    let to = bytes.add(lane * stride).cast::<T>();
-                    to.write_unaligned(value(lane, to));
+            |lane, row| {
+                if lane < live {
+                    // SAFETY: the slice reaches the last live lane's position.
+                    unsafe { bytes.add(lane * stride).cast::<Vec4>().write_unaligned(row) };
                 }
             },
         );
-        if self.live == LANES {
-            each::<(), LANES>((), store);
-        } else {
-            (0..self.live).for_each(store);
-        }
     }
 
     /// Returns the clip codes.
     #[inline(always)]
-    fn process(mut self, copies_color: [bool; 2]) -> [u32; LANES] {
+    fn process<const SHADED: bool>(mut self, copies_color: [bool; 2]) -> [u32; LANES] {
         let settings = &self.job.settings;
-        let (clip, mut surface) = self.transform();
-        if settings.has(flag::NORMALIZE) {
+        let (clip, mut surface) = self.transform::<SHADED>();
+        if SHADED && settings.has(flag::NORMALIZE) {
             surface.normal = surface.normal.unit();
         }
-        let codes = if settings.has(flag::CLIP) { clip_codes(settings, clip, surface.position) } else { Lanes::ZERO };
+        let codes = if settings.has(flag::CLIP) {
+            clip_codes(settings, clip, Some(surface.position).filter(|_| SHADED))
+        } else {
+            Lanes::ZERO
+        };
         let reciprocal = Lanes::ONE / clip.0[3];
         let screen = (clip.xyz() * reciprocal * settings.viewport_scale + settings.viewport_offset).extend(reciprocal);
-        let [x, y, z, w] = each(
+        self.write_positions(Vector(each(
             Lanes::ZERO,
             #[inline(always)]
             |n| codes.if_below(1.0, screen.0[n], clip.0[n]),
-        );
-        self.write(
-            0,
-            #[inline(always)]
-            |lane, _| [x.0[lane], y.0[lane], z.0[lane], w.0[lane]],
-        );
+        )));
 
+        if !SHADED {
+            return codes.to_integers();
+        }
         let computed = [0, 1].map(|n| settings.color_masks[n] != 0 && !copies_color[n]);
         if computed[0] || computed[1] {
             let colors = self.colors(surface);
@@ -255,33 +307,18 @@ impl Group<'_> {
                     #[inline(always)]
                     |channel| (colors[n].0[channel].saturate() * 255.0).to_integers(),
                 );
-                let (packed, mask): ([u32; LANES], _) = (
-                    each(
-                        0,
-                        #[inline(always)]
-                        |at| a[at] << 24 | r[at] << 16 | g[at] << 8 | b[at],
-                    ),
-                    settings.color_masks[n],
-                );
-                self.write(
-                    settings.color_offsets[n],
+                let packed = each(
+                    0,
                     #[inline(always)]
-                    |lane, old: *const u32| match mask {
-                        u32::MAX => packed[lane],
-                        // SAFETY: a job that keeps bytes is given initialised ones.
-                        _ => packed[lane] & mask | unsafe { old.read_unaligned() } & !mask,
-                    },
+                    |at| a[at] << 24 | r[at] << 16 | g[at] << 8 | b[at],
                 );
+                self.write_word(settings.color_offsets[n], packed, settings.color_masks[n]);
             }
         }
         for set in settings.coordinates().iter().filter(|set| !set.is_copy()) {
             let value = self.coordinates(set, surface);
             for (offset, component) in (set.offset..).step_by(4).zip(&value.0[..set.count as usize]) {
-                self.write(
-                    offset,
-                    #[inline(always)]
-                    |lane, _| component.0[lane],
-                );
+                self.write_word(offset, bytemuck::cast(component.0), u32::MAX);
             }
         }
         codes.to_integers()
@@ -289,9 +326,9 @@ impl Group<'_> {
 
     /// The clip-space position, and the surface if anything needs it.
     #[inline(always)]
-    fn transform(&self) -> (Vector<4>, Surface) {
+    fn transform<const SHADED: bool>(&self) -> (Vector<S, 4>, Surface<S>) {
         let (settings, transforms) = (&self.job.settings, &self.job.transforms);
-        let (position, needs_surface) = (self.read::<3>(&settings.position), settings.has(flag::CAMERA));
+        let (position, needs_surface) = (self.read::<3>(&settings.position), SHADED && settings.has(flag::CAMERA));
         let normal = if needs_surface { self.read::<3>(&settings.normal) } else { Vector::ZERO };
         let nothing = Surface { position: Vector::ZERO, normal: Vector::ZERO };
         let apply = inlined(
@@ -308,7 +345,7 @@ impl Group<'_> {
                 (position.as_point_through::<4>(&transform.to_clip), surface)
             },
         );
-        if settings.blended == 1 && !settings.matrix_indices.exists() {
+        if !SHADED || !settings.blends() {
             return apply(0);
         }
         let (weights, indices) =
@@ -333,7 +370,7 @@ impl Group<'_> {
     }
 
     #[inline(always)]
-    fn colors(&self, surface: Surface) -> [Vector<4>; 2] {
+    fn colors(&self, surface: Surface<S>) -> [Vector<S, 4>; 2] {
         let settings = &self.job.settings;
         let given = [self.read::<4>(&settings.colors[0]), self.read::<4>(&settings.colors[1])];
         let mut colors = given;
@@ -341,7 +378,7 @@ impl Group<'_> {
             let material = inlined(
                 #[inline(always)]
                 |part: usize| match settings.material_sources[part] {
-                    0 => Vector::<4>::from(settings.material[part]),
+                    0 => Vector::<S, 4>::from(settings.material[part]),
                     color => given[color as usize - 1],
                 },
             );
@@ -369,7 +406,7 @@ impl Group<'_> {
     }
 
     #[inline(always)]
-    fn coordinates(&self, set: &Coordinates, surface: Surface) -> Vector<4> {
+    fn coordinates(&self, set: &Coordinates, surface: Surface<S>) -> Vector<S, 4> {
         let (mut value, count) = match set.generation {
             0 => (self.read::<4>(&set.input), set.input.count()),
             1 => (surface.normal.extend(Lanes::ZERO), 3),
@@ -391,13 +428,18 @@ impl Group<'_> {
 
 /// As floats, which hold twelve bits exactly and keep all this in one kind of register.
 #[inline(always)]
-fn clip_codes(settings: &Settings, Vector([x, y, z, w]): Vector<4>, position: Vector<3>) -> Lanes {
+fn clip_codes<S: Simd>(
+    settings: &Settings,
+    Vector([x, y, z, w]): Vector<S, 4>,
+    position: Option<Vector<S, 3>>,
+) -> Lanes<S> {
     let negative_w = Lanes::ZERO - w;
     let sides = x.if_below(negative_w, 1.0, 0.0)
         + w.if_below(x, 2.0, 0.0)
         + w.if_below(y, 4.0, 0.0)
         + y.if_below(negative_w, 8.0, 0.0);
     let mut codes = sides + z.if_below(0.0, 16.0, 0.0) + w.if_below(z, 32.0, 0.0);
+    let Some(position) = position else { return codes };
     for n in crate::draw::bits(settings.plane_mask) {
         codes = codes + (position.dot(settings.planes[n]) + settings.planes[n].w).if_below(0.0, (64 << n) as f32, 0.0);
     }
@@ -405,19 +447,19 @@ fn clip_codes(settings: &Settings, Vector([x, y, z, w]): Vector<4>, position: Ve
 }
 
 #[inline(always)]
-fn toward_eye(settings: &Settings, surface: Surface) -> Vector<3> {
+fn toward_eye<S: Simd>(settings: &Settings, surface: Surface<S>) -> Vector<S, 3> {
     if settings.has(flag::LOCAL_VIEWER) { Vector::ZERO - surface.position.unit() } else { Vec4::NEG_Z.into() }
 }
 
 /// The ambient, diffuse and specular light that reaches each vertex.
 #[inline(always)]
-fn gather_light(settings: &Settings, surface: Surface) -> [Vector<3>; 3] {
+fn gather_light<S: Simd>(settings: &Settings, surface: Surface<S>) -> [Vector<S, 3>; 3] {
     let (mut ambient, mut diffuse, mut specular) = (Vector::from(settings.ambient), Vector::ZERO, Vector::ZERO);
     let eye = if settings.has(flag::LIGHT_SPECULAR) { toward_eye(settings, surface) } else { Vector::ZERO };
     for light in &settings.lights[..settings.light_count as usize] {
         let (mut toward, mut strength) = (Vector::from(light.backward), Lanes::ONE);
         if light.backward.w != 3.0 {
-            let offset = Vector::<3>::from(light.position) - surface.position;
+            let offset = Vector::<S, 3>::from(light.position) - surface.position;
             let squared = offset.dot(offset).at_least(1e-30);
             let distance = squared.sqrt();
             let fading = distance * light.attenuation.y + squared * light.attenuation.z + light.attenuation.x;

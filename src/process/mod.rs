@@ -223,9 +223,13 @@ fn process_on_host(store: &mut Store, scratch: &mut Vec<u8>, job: &Job, work: &W
     }
     // Each of the two can fail, and a failure must leave both whole: so the first keeps its old bytes.
     let codes = work.codes.map(|codes| store.locate(codes.slice(all))).transpose()?;
-    let codes = codes.map(|(index, span)| store.edit(index, span, false).map(|bytes| (bytes, span.len()))).transpose()?;
-    let out =
-        if job.settings.keeps_bytes() { store.edit(target, written, false)? } else { store.overwrite(target, written)? };
+    let codes =
+        codes.map(|(index, span)| store.edit(index, span, false).map(|bytes| (bytes, span.len()))).transpose()?;
+    let out = if job.settings.keeps_bytes() {
+        store.edit(target, written, false)?
+    } else {
+        store.overwrite(target, written)?
+    };
     let [out, codes] = [(out, written.len()), codes.unwrap_or((std::ptr::dangling_mut(), 0))].map(|(bytes, len)| {
         // SAFETY: the store has set these bytes aside for us to write, in two different buffers.
         unsafe { std::slice::from_raw_parts_mut(bytes.cast::<MaybeUninit<u8>>(), len as usize) }

@@ -211,7 +211,7 @@ impl<E: Engine> Context3D<E> {
     }
 
     /// `uploadFromByteArray`: the same from little-endian bytes, beginning at byte `offset` of `data`.
-    #[inline]
+    #[inline(always)]
     pub fn upload_from_byte_array(
         &mut self,
         buffer: &impl Buffer3D,

@@ -69,7 +69,7 @@ impl<E: Engine> Context<E> {
     }
 
     /// `bufferSubData`.
-    #[inline]
+    #[inline(always)]
     pub fn buffer_sub_data<T: NoUninit>(&mut self, target: Target, offset: i64, data: &[T]) -> Result<()> {
         let range = self.range(target, offset, size_of_val(data) as u64)?;
         Ok(self.manager.write(range.buffer, range.offset, data)?)

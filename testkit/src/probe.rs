@@ -47,7 +47,13 @@ pub fn program(manager: &mut Headless, inputs: Inputs) -> Result<Program> {
     let spirv = compile_wgsl(&source).unwrap();
     let reads = if inputs.vertex_index { Builtins::VERTEX_INDEX } else { Builtins::empty() };
     // SAFETY: naga has validated the module, and its users supply the inputs that they asked for.
-    unsafe { manager.engine().add_program(&Shaders { uniforms: inputs.uniform.into(), points: true, ..Shaders::new(&spirv, reads) }) }
+    unsafe {
+        manager.engine().add_program(&Shaders {
+            uniforms: inputs.uniform.into(),
+            points: true,
+            ..Shaders::new(&spirv, reads)
+        })
+    }
 }
 
 /// The picture that the draws so far should have made.
