@@ -6,7 +6,10 @@ use stevedore::{Attribute, BufferDesc, Draw, Format, Stream, Usage};
 
 fn main() -> common::Result {
     let (mut manager, program) = common::open()?;
-    let layout = manager.layout(&[Stream::vertices(20, &[Attribute::new(0, Format::FLOAT2, 0), Attribute::new(1, Format::FLOAT3, 8)])])?;
+    let layout = manager.layout(&[Stream::vertices(
+        20,
+        &[Attribute::new(0, Format::FLOAT2, 0), Attribute::new(1, Format::FLOAT3, 8)],
+    )])?;
 
     let (mut loader, (sender, arrivals)) = (manager.loader(), std::sync::mpsc::channel());
     std::thread::spawn(move || {

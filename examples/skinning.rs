@@ -27,7 +27,8 @@ fn main() -> common::Result {
     device.set_program(&Program::new(program.key, &[(0, DeclUsage::Position, 0), (1, DeclUsage::Color, 0)]));
 
     // x, y, z, and the upper arm's share.
-    let arm = [(-0.9f32, 1.0), (-0.2, 1.0), (0.2, 0.0), (0.9, 0.0)].map(|(x, weight)| [[x, -0.2, 0.0, weight], [x, 0.2, 0.0, weight]]);
+    let arm = [(-0.9f32, 1.0), (-0.2, 1.0), (0.2, 0.0), (0.9, 0.0)]
+        .map(|(x, weight)| [[x, -0.2, 0.0, weight], [x, 0.2, 0.0, weight]]);
     let rest = device.create_vertex_buffer(size_of_val(&arm) as u32, Usage::WRITEONLY, Fvf::XYZB1, Pool::Managed)?;
     device.write(&rest, 0, &arm, LockFlags::empty())?;
     let posed = device.create_vertex_buffer(8 * Fvf::XYZ.size(), Usage::WRITEONLY, Fvf::XYZ, Pool::Default)?;
@@ -42,7 +43,10 @@ fn main() -> common::Result {
     let colors = device.create_vertex_buffer(8, Usage::WRITEONLY, Fvf::DIFFUSE, Pool::Default)?;
     device.write(&colors, 0, &[0xff00_00ffu32, 0xffff_0000], LockFlags::empty())?;
     let position = VertexElement::new(0, 0, DeclType::Float3, DeclUsage::Position, 0);
-    device.set_vertex_declaration(Some(&VertexDeclaration::new(&[position, VertexElement::new(1, 0, DeclType::Color, DeclUsage::Color, 0)])?));
+    device.set_vertex_declaration(Some(&VertexDeclaration::new(&[
+        position,
+        VertexElement::new(1, 0, DeclType::Color, DeclUsage::Color, 0),
+    ])?));
     device.set_stream_source(0, Some(&posed), 0, Fvf::XYZ.size())?;
     for (color, kind, count) in [(0, PrimitiveType::TriangleStrip, 6), (4, PrimitiveType::LineList, 4)] {
         device.set_stream_source(1, Some(&colors), color, 0)?;

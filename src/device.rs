@@ -79,6 +79,8 @@ pub(crate) struct Caps {
     pub features: Features,
     /// The device is the host's own processor, so it does nothing faster than the host could.
     pub is_software: bool,
+    /// Indirect draws ignore the offset that indices are bound at. Seen on lavapipe 22.3, and not on 26.2.
+    pub ignores_index_offset: bool,
     pub max_buffer_size: u64,
     /// Satisfies both uniform and storage descriptors.
     pub descriptor_align: u64,
@@ -121,7 +123,8 @@ impl Caps {
         let mut multi_draw = vk::PhysicalDeviceMultiDrawPropertiesEXT::default();
         let mut divisor = vk::PhysicalDeviceVertexAttributeDivisorPropertiesEXT::default();
         let mut portability = vk::PhysicalDevicePortabilitySubsetPropertiesKHR::default();
-        let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut allocation);
+        let mut driver = vk::PhysicalDeviceDriverProperties::default();
+        let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut allocation).push_next(&mut driver);
         if features.contains(Features::MULTI_DRAW) {
             all = all.push_next(&mut multi_draw);
         }
@@ -131,7 +134,7 @@ impl Caps {
         if features.contains(Features::PORTABILITY_SUBSET) {
             all = all.push_next(&mut portability);
         }
-        // SAFETY: the chain holds only structures of enabled extensions.
+        // SAFETY: the chain holds only structures of Vulkan 1.2 and of enabled extensions.
         unsafe { instance.get_physical_device_properties2(physical, &mut all) };
         let limits = all.properties.limits;
 
@@ -147,6 +150,8 @@ impl Caps {
         Ok(Self {
             features,
             is_software: basic.device_type == vk::PhysicalDeviceType::CPU,
+            ignores_index_offset: driver.driver_id == vk::DriverId::MESA_LLVMPIPE
+                && basic.api_version < vk::make_api_version(0, 1, 4, 0),
             max_buffer_size: allocation.max_memory_allocation_size.min(MAX_BUFFER_SIZE),
             descriptor_align: descriptor_align.max(16),
             atom: limits.non_coherent_atom_size,

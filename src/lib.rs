@@ -1,4 +1,4 @@
-//! stevedore
+#![doc = include_str!("../README.md")]
 
 /// The SPIR-V that the build script made from `shaders/NAME.wgsl`.
 macro_rules! spirv {
@@ -44,3 +44,10 @@ pub use manager::{
     Access, BlockReport, BufferReport, Fork, HeapReport, Manager, Pinned, PoolReport, Recorder, Report, Ticket,
 };
 pub use memory::{BlockId, Pool};
+
+/// Compiles the manual's snippets.
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = concat!(include_str!("../docs/engine.md"), include_str!("../docs/buffers.md"), include_str!("../docs/threads.md"))]
+#[doc = concat!(include_str!("../docs/direct3d9.md"), include_str!("../docs/webgl.md"), include_str!("../docs/stage3d.md"))]
+#[doc = concat!(include_str!("../docs/wgpu.md"), include_str!("../docs/tools.md"))]
+struct Manual;

@@ -32,12 +32,25 @@ impl Backend {
         // SAFETY: the caller's duty. If anything fails, dropping `backend` destroys what exists.
         unsafe {
             let queue = device.get_device_queue(info.queue_family, 0);
-            let mut backend = Self { device: device.clone(), target, programs, queue, pool, slots, submitted: 0, completed: 0, scope: None, cleared: false };
+            let mut backend = Self {
+                device: device.clone(),
+                target,
+                programs,
+                queue,
+                pool,
+                slots,
+                submitted: 0,
+                completed: 0,
+                scope: None,
+                cleared: false,
+            };
             backend.target.create(real)?;
             backend.programs.create(device)?;
             let pool = vk::CommandPoolCreateInfo::default().flags(vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER);
             backend.pool = device.create_command_pool(&pool.queue_family_index(info.queue_family), None)?;
-            let buffers = vk::CommandBufferAllocateInfo::default().command_pool(backend.pool).command_buffer_count(FRAMES_IN_FLIGHT as u32);
+            let buffers = vk::CommandBufferAllocateInfo::default()
+                .command_pool(backend.pool)
+                .command_buffer_count(FRAMES_IN_FLIGHT as u32);
             for commands in device.allocate_command_buffers(&buffers)? {
                 backend.slots.push((commands, device.create_fence(&Default::default(), None)?));
             }
@@ -63,9 +76,17 @@ unsafe impl Pass for Backend {
             match (self.scope.replace(scope) == Some(Scope::InsidePass), scope) {
                 (true, Scope::OutsidePass) => self.device.cmd_end_render_pass(commands),
                 (false, Scope::InsidePass) => {
-                    let (pass, black) = (self.target.passes[usize::from(std::mem::replace(&mut self.cleared, true))], [vk::ClearValue::default()]);
-                    let begin = vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(self.target.framebuffer);
-                    self.device.cmd_begin_render_pass(commands, &begin.render_area(SIZE.into()).clear_values(&black), vk::SubpassContents::INLINE);
+                    let (pass, black) = (
+                        self.target.passes[usize::from(std::mem::replace(&mut self.cleared, true))],
+                        [vk::ClearValue::default()],
+                    );
+                    let begin =
+                        vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(self.target.framebuffer);
+                    self.device.cmd_begin_render_pass(
+                        commands,
+                        &begin.render_area(SIZE.into()).clear_values(&black),
+                        vk::SubpassContents::INLINE,
+                    );
                 }
                 _ => {}
             }
@@ -92,7 +113,11 @@ unsafe impl Engine for Backend {
         unsafe {
             self.device.end_command_buffer(commands)?;
             self.device.reset_fences(&[fence])?;
-            self.device.queue_submit(self.queue, &[vk::SubmitInfo::default().command_buffers(&Vec::from_iter(batch.around([commands])))], fence)?;
+            self.device.queue_submit(
+                self.queue,
+                &[vk::SubmitInfo::default().command_buffers(&Vec::from_iter(batch.around([commands])))],
+                fence,
+            )?;
         }
         self.submitted = batch.serial;
         self.cleared &= batch.cut.is_some();
@@ -101,7 +126,9 @@ unsafe impl Engine for Backend {
 
     fn completed(&mut self) -> VkResult<u64> {
         // SAFETY: the fence has been submitted.
-        while self.completed < self.submitted && unsafe { self.device.get_fence_status(self.slot(self.completed + 1).1) }? {
+        while self.completed < self.submitted
+            && unsafe { self.device.get_fence_status(self.slot(self.completed + 1).1) }?
+        {
             self.completed += 1;
         }
         Ok(self.completed)

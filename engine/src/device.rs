@@ -19,12 +19,22 @@ impl Device {
         unsafe {
             let entry = ash::Entry::load()?;
             let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
-            let instance = entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
-            let draws = |family: &vk::QueueFamilyProperties| family.queue_flags.contains(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE);
-            let family = |physical| Some((physical, instance.get_physical_device_queue_family_properties(physical).iter().position(draws)? as u32));
-            let (physical, family) = instance.enumerate_physical_devices()?.into_iter().find_map(family).ok_or("no device can draw")?;
+            let instance =
+                entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
+            let draws = |family: &vk::QueueFamilyProperties| {
+                family.queue_flags.contains(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE)
+            };
+            let family = |physical| {
+                Some((
+                    physical,
+                    instance.get_physical_device_queue_family_properties(physical).iter().position(draws)? as u32,
+                ))
+            };
+            let (physical, family) =
+                instance.enumerate_physical_devices()?.into_iter().find_map(family).ok_or("no device can draw")?;
             let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
-            let device = instance.create_device(physical, &vk::DeviceCreateInfo::default().queue_create_infos(&queues), None)?;
+            let device =
+                instance.create_device(physical, &vk::DeviceCreateInfo::default().queue_create_infos(&queues), None)?;
             Ok(Self { info: DeviceInfo::new(&instance, physical, &device, family), _entry: entry })
         }
     }

@@ -12,8 +12,8 @@ use ash::vk;
 use backend::Backend;
 pub use device::Device;
 use stevedore::{
-    Access, Attribute, Buffer, BufferDesc, Builtins, Config, DeviceInfo, Draw, Format, IndexType, Layout, Loader, Manager,
-    Pool, Program, Result, Slice, Stream, Usage,
+    Access, Attribute, Buffer, BufferDesc, Builtins, Config, DeviceInfo, Draw, Format, IndexType, Layout, Loader,
+    Manager, Pool, Program, Result, Slice, Stream, Usage,
 };
 
 const PROGRAM: Program = Program::new(0, Builtins::empty());
@@ -44,7 +44,11 @@ impl Mesh {
     /// Works on any thread.
     pub fn load(loader: &mut Loader, vertices: &[Point], indices: &[u16]) -> Result<Self> {
         let vertices = loader.load(&BufferDesc::new(Usage::VERTEX), vertices)?;
-        Ok(Self { vertices, indices: loader.load(&BufferDesc::new(Usage::INDEX), indices)?, count: indices.len() as u32 })
+        Ok(Self {
+            vertices,
+            indices: loader.load(&BufferDesc::new(Usage::INDEX), indices)?,
+            count: indices.len() as u32,
+        })
     }
 }
 
@@ -79,7 +83,10 @@ impl<'a> Renderer<'a> {
         let mut manager = unsafe { Manager::new(info.clone(), Config::default(), Backend::new(info, real)?) }?;
         let (position, place) = ([Attribute::new(0, Format::FLOAT2, 0)], [Attribute::new(1, Format::FLOAT2, 0)]);
         let layout = manager.layout(&[Stream::vertices(8, &position), Stream::instances(8, &place)])?;
-        let object = manager.create(&BufferDesc::new(Usage::UNIFORM).pool(Pool::HostVisible).name("object"), size_of::<Object>() as u64)?;
+        let object = manager.create(
+            &BufferDesc::new(Usage::UNIFORM).pool(Pool::HostVisible).name("object"),
+            size_of::<Object>() as u64,
+        )?;
         let once = manager.create(&BufferDesc::new(Usage::VERTEX).name("one instance"), 8)?;
         Ok(Self { manager, layout, object, once, device: PhantomData })
     }
@@ -98,7 +105,9 @@ impl<'a> Renderer<'a> {
     /// Draws a mesh once, or at each of `instances`.
     pub fn draw(&mut self, mesh: &Mesh, object: Object, instances: Option<&Instances>) -> Result<()> {
         let (places, count) = instances.map_or((self.once.slice(..), 1), |it| (it.places.slice(..), it.count));
-        self.submit(object, [mesh.vertices.slice(..), places], |draw| draw.indexed(&mesh.indices, IndexType::U16, 0..mesh.count).instances(0..count))
+        self.submit(object, [mesh.vertices.slice(..), places], |draw| {
+            draw.indexed(&mesh.indices, IndexType::U16, 0..mesh.count).instances(0..count)
+        })
     }
 
     /// Draws triangles that exist only for this call.
@@ -116,23 +125,38 @@ impl<'a> Renderer<'a> {
     /// Moves the instances down, in a compute pass.
     pub fn fall(&mut self, instances: &Instances) -> Result<()> {
         // SAFETY: the manager gives a command buffer outside a pass, and the shader keeps within the range.
-        Ok(self.manager.on_device([Access::Write(instances.places.slice(..))], |backend, commands, [places]| unsafe {
-            backend.device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, backend.programs.compute);
-            let bound = backend.programs.bind(&backend.device, commands, vk::PipelineBindPoint::COMPUTE, places);
-            bound.map(|()| backend.device.cmd_dispatch(commands, instances.count.div_ceil(64), 1, 1))
-        })??)
+        Ok(self.manager.on_device(
+            [Access::Write(instances.places.slice(..))],
+            |backend, commands, [places]| unsafe {
+                backend.device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, backend.programs.compute);
+                let bound = backend.programs.bind(&backend.device, commands, vk::PipelineBindPoint::COMPUTE, places);
+                bound.map(|()| backend.device.cmd_dispatch(commands, instances.count.div_ceil(64), 1, 1))
+            },
+        )??)
     }
 
     /// Ends the frame, and returns a ticket for its picture.
     pub fn finish(&mut self) -> Result<stevedore::Ticket> {
         // A frame with no draw must still clear.
         stevedore::Pass::commands(self.manager.engine(), stevedore::Scope::InsidePass)?;
-        let pixels = self.manager.create(&BufferDesc::default().pool(Pool::Readback), u64::from(target::SIZE.width * target::SIZE.height) * 4)?;
+        let pixels = self.manager.create(
+            &BufferDesc::default().pool(Pool::Readback),
+            u64::from(target::SIZE.width * target::SIZE.height) * 4,
+        )?;
         let color = vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::COLOR).layer_count(1);
         // SAFETY: the manager gives a command buffer outside a pass, and a range that holds the picture.
         self.manager.on_device([Access::Write(pixels.slice(..))], |backend, commands, [to]| unsafe {
-            let whole = vk::BufferImageCopy::default().buffer_offset(to.offset).image_subresource(color).image_extent(target::SIZE.into());
-            backend.device.cmd_copy_image_to_buffer(commands, backend.target.image, vk::ImageLayout::GENERAL, to.buffer, &[whole]);
+            let whole = vk::BufferImageCopy::default()
+                .buffer_offset(to.offset)
+                .image_subresource(color)
+                .image_extent(target::SIZE.into());
+            backend.device.cmd_copy_image_to_buffer(
+                commands,
+                backend.target.image,
+                vk::ImageLayout::GENERAL,
+                to.buffer,
+                &[whole],
+            );
         })?;
         let ticket = self.manager.read_later(&pixels)?;
         self.manager.hand_in().map(|_| ticket)

@@ -19,7 +19,8 @@ fn cells(pixels: &[[u8; 4]]) -> String {
 
 fn play(mut renderer: Renderer) {
     let mut loader = renderer.loader();
-    let square = std::thread::spawn(move || Mesh::load(&mut loader, &SQUARE, &[0, 1, 2, 2, 1, 3]).unwrap()).join().unwrap();
+    let square =
+        std::thread::spawn(move || Mesh::load(&mut loader, &SQUARE, &[0, 1, 2, 2, 1, 3]).unwrap()).join().unwrap();
     let pair = renderer.instances(&[[0.5, 0.0], [1.0, 0.0]]).unwrap();
     let cell = |color, column: f32| Object { color, offset: [column * 0.5 - 0.75, -0.75], scale: [0.2; 2] };
     let frames = [(); 3].map(|()| {

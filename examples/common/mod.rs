@@ -27,7 +27,9 @@ pub fn open() -> Result<(Headless, Program)> {
 
 /// Prints each pixel as the letter of its strongest channel.
 pub fn print(manager: &mut Headless) -> Result {
-    let letter = |&[r, g, b, _]: &[u8; 4]| [(r, 'r'), (g, 'g'), (b, 'b'), (1, ' ')].into_iter().max().map_or(' ', |strongest| strongest.1);
+    let letter = |&[r, g, b, _]: &[u8; 4]| {
+        [(r, 'r'), (g, 'g'), (b, 'b'), (1, ' ')].into_iter().max().map_or(' ', |strongest| strongest.1)
+    };
     for row in manager.pixels()?.chunks(SIZE[0] as usize) {
         println!("{}", String::from_iter(row.iter().map(letter)).trim_end());
     }

@@ -99,6 +99,7 @@ impl Store {
 
     /// Gives back all memory that nothing uses.
     pub fn trim(&mut self) {
+        (0..self.records.len()).for_each(|index| self.drop_idle_derived(index, super::derived::RECENT));
         self.staging.trim(&mut self.memory, self.clock.completed);
         self.windows.trim(&mut self.memory, self.clock.completed);
         self.memory.release_spares(0, usize::MAX);

@@ -12,6 +12,8 @@ use crate::span_map::SpanMap;
 
 /// Whenever a buffer's derived buffers have doubled, and are at least this many, those not in recent use are dropped.
 const FEWEST_PRUNED: usize = 16;
+/// In batches. It covers a read's copy, which must outlast the cut that the read asks for.
+pub(super) const RECENT: u64 = 2;
 
 /// Says how a derived buffer is made. Only its maker knows what the numbers mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +80,7 @@ impl Store {
         }
         let copies = self.records[source].copies_mut();
         if copies.derived.len() >= FEWEST_PRUNED.max(2 * copies.kept) {
-            self.drop_derived(source, |derived| derived.last_batch + 2 < last_batch);
+            self.drop_idle_derived(source, RECENT);
         }
         let index = self.create(desc, size, desc.pool == Pool::Readback)?;
         self.records[source]
@@ -112,6 +114,15 @@ impl Store {
     pub(super) fn drop_all_derived(&mut self, source: usize) {
         if self.records[source].has_copies {
             self.drop_derived(source, |_| true);
+        }
+    }
+
+    /// Drops the buffers derived from `source` that the last `batches` batches have not used.
+    pub(super) fn drop_idle_derived(&mut self, source: usize, batches: u64) {
+        let open = self.clock.open;
+        if self.records[source].has_copies {
+            self.drop_derived(source, |derived| derived.last_batch + batches < open);
+            self.list(source);
         }
     }
 

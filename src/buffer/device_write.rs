@@ -176,7 +176,6 @@ impl Store {
     }
 
     fn commit(&mut self, Output { index, span, .. }: Output, target: Target, ready: u32) {
-        self.device_calls += 1;
         let piece = Source::Computed { origin: target.spot.place.minus(span.start), ready };
         self.replace(index, span, (!target.at_home).then_some(piece));
         let record = &mut self.records[index];

@@ -44,11 +44,19 @@ impl Store {
 
     #[inline(never)]
     fn edit_host_copy(&mut self, index: usize, span: Span, sent: bool) -> Attempt<*mut u8> {
-        let bytes = self.current_host_copy(index, span)?.get_mut(span).as_mut_ptr();
-        if span.len() > SENT_WHOLE || self.records[index].sends_lazily() || !sent {
-            return self.change_host_copy(index, span);
+        self.current_host_copy(index, span)?;
+        let record = &self.records[index];
+        // A pinned buffer's bytes must all arrive with this batch, so their room is found now, while a call can fail.
+        if record.pinned || (sent && span.len() <= SENT_WHOLE && !record.sends_lazily()) {
+            return self.edit_and_send(index, span);
         }
-        self.edit = Some(Edit { from: bytes, to: self.destination(index, span)?, len: span.len() as usize });
+        Ok(self.change_host_copy(index, span))
+    }
+
+    /// For a buffer with a host copy: the caller is about to change `span` there, and the next call sends it on.
+    pub(super) fn edit_and_send(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
+        let (to, bytes) = (self.destination(index, span)?, self.host_pointer(index, span));
+        self.edit = Some(Edit { from: bytes, to, len: span.len() as usize });
         Ok(bytes)
     }
 

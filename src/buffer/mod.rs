@@ -56,8 +56,6 @@ pub(crate) struct Store {
     pub memory: Memory,
     pub host_budget: Arc<Budget>,
     pub advisor: advice::Advisor,
-    /// Copies, dispatches and resolves that have succeeded.
-    pub device_calls: u64,
     /// Set once the device is lost.
     pub lost: bool,
     manager: u32,
@@ -100,7 +98,6 @@ impl Store {
             memory: Memory::new(Arc::new(Heaps::new(device.clone(), config)?)),
             host_budget: Arc::new(Budget::new(config.host_budget)),
             advisor: Default::default(),
-            device_calls: 0,
             lost: false,
             manager: inbox.manager,
             inbox,

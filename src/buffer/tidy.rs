@@ -28,7 +28,8 @@ const LARGEST_PROMOTED: u64 = 4 << 20;
 const FETCHES: u8 = 4;
 /// Such a buffer gains a host copy only up to this size, as that fetches all of it.
 const LARGEST_MIRRORED: u64 = 16 << 20;
-/// A host-visible buffer that has not been written for this many batches is static.
+/// A host-visible buffer that has not been written for this many batches is static, and a converted copy that has not
+/// been drawn is unwanted.
 const QUIET_BATCHES: u64 = 600;
 
 #[derive(Default)]
@@ -83,6 +84,7 @@ impl Store {
             self.tidying.cursor = index + 1;
             self.tidying.compacting = self.tidying.compacting.saturating_sub(1);
             self.note_quiet(index);
+            self.drop_idle_derived(index, QUIET_BATCHES);
             allowance = allowance.saturating_sub(self.move_if_misplaced(index)?);
             if allowance == 0 {
                 break;

@@ -56,7 +56,7 @@ impl Store {
         if span.is_empty() {
             return Ok(());
         } else if self.records[index].sends_lazily() {
-            self.change_host_copy(index, span)?;
+            self.change_host_copy(index, span);
         } else {
             let to = self.destination(index, span)?;
             // SAFETY: as in `write`.
@@ -80,18 +80,24 @@ impl Store {
         }
         // `destination` may itself have made a host copy.
         if self.records[index].host.is_some() {
-            to = self.change_host_copy(index, span)?;
+            to = if self.records[index].pinned {
+                self.edit_and_send(index, span)?
+            } else {
+                self.change_host_copy(index, span)
+            };
         }
         self.counters.bytes_written += span.len();
         Ok(to)
     }
 
-    /// For a buffer with a host copy: the caller is about to change `span` there.
-    pub(super) fn change_host_copy(&mut self, index: usize, span: Span) -> Attempt<*mut u8> {
-        self.refuse_if_pinned_and_used(index, span)?;
+    /// For an unpinned buffer with a host copy: the caller is about to change `span` there.
+    pub(super) fn change_host_copy(&mut self, index: usize, span: Span) -> *mut u8 {
         self.replace(index, span, Some(Source::HostCopy));
-        let host = self.records[index].host.as_mut();
-        Ok(host.map_or(std::ptr::null_mut(), |host| host.get_mut(span).as_mut_ptr()))
+        self.host_pointer(index, span)
+    }
+
+    pub(super) fn host_pointer(&mut self, index: usize, span: Span) -> *mut u8 {
+        self.records[index].host.as_mut().map_or(std::ptr::null_mut(), |host| host.get_mut(span).as_mut_ptr())
     }
 
     /// Where the host must write for the device to see new bytes in `span`.
@@ -151,7 +157,11 @@ impl Store {
         let record = &mut self.records[index];
         let origin = match record.pieces.covering(span) {
             // Nothing has seen the older bytes, and nothing needs them now.
-            Some(&mut Source::Staged { origin, shown: false }) => origin,
+            Some(&mut Source::Staged { origin, shown: false }) => {
+                // Their chunk may have been flushed already.
+                self.memory.will_write(origin.plus(span.start), span.len());
+                origin
+            }
             _ => {
                 // Spaced like their homes, the bytes of buffers made in a row go home as one region.
                 let align = record.usage.align(&self.device.caps).max(if span == record.whole() { UNIT } else { 1 });

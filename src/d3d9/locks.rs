@@ -36,6 +36,12 @@ pub(super) struct RawLocks {
     changed: Span,
 }
 
+impl RawLocks {
+    pub fn is_held(&self) -> bool {
+        self.count > 0
+    }
+}
+
 impl Default for RawLocks {
     fn default() -> Self {
         Self { count: 0, changed: Span::NONE }
@@ -53,7 +59,7 @@ impl Resource {
 }
 
 impl<E: Engine> Device<E> {
-    /// Acts on `DISCARD`, where Direct3D does.
+    /// Acts on `DISCARD`, where Direct3D does. The bytes stay given up even if the lock then finds no memory.
     #[inline(always)]
     fn apply(&mut self, resource: &Resource, flags: LockFlags) -> Result<()> {
         let asked = flags & (LockFlags::DISCARD | LockFlags::NOOVERWRITE | LockFlags::READONLY) == LockFlags::DISCARD;

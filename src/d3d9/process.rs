@@ -164,7 +164,7 @@ impl<E: Engine> Device<E> {
             return Ok(self.process_path == ProcessPath::Compute);
         }
         let in_video_memory = matches!(target.core_pool, crate::Pool::DeviceLocal | crate::Pool::HostVisible);
-        if self.in_software || !in_video_memory || work.sources.len() > KERNEL_INPUTS {
+        if self.in_software || !in_video_memory || target.locks.lock().is_held() || work.sources.len() > KERNEL_INPUTS {
             return Ok(false);
         }
         let store = &self.manager.store;

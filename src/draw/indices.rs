@@ -4,7 +4,7 @@ use ash::vk::{self, PrimitiveTopology as Primitive};
 
 use super::{Draw, Reach, Topology};
 use crate::buffer::{BufferDesc, Demand, IndexType, Recipe, SlowPath, Store, Usage};
-use crate::device::Features;
+use crate::device::{Features, MAX_BUFFER_SIZE};
 use crate::error::{Attempt, Error, at_most};
 use crate::memory::Place;
 use crate::span::Span;
@@ -157,7 +157,9 @@ impl Assembly {
         } else {
             (index, span, kind)
         };
-        let place = store.settle(index, span, Demand::aligned(kind.size()))?;
+        // Only offset 0 is aligned to the largest size.
+        let align = if !steered && store.device.caps.ignores_index_offset { MAX_BUFFER_SIZE } else { kind.size() };
+        let place = store.settle(index, span, Demand::aligned(align))?;
         self.bind_place(store, place, kind, steered);
         Ok(())
     }

@@ -144,7 +144,7 @@ impl Plan {
             *shared = Some(binding);
         }
         let (feed, offset) = (&mut self.feeds[binding], if shares { offset } else { 0 });
-        feed.extent = feed.extent.max(u64::from(offset + format.size()));
+        feed.extent = feed.extent.max(u64::from(offset) + u64::from(format.size()));
         feed.align = feed.align.max(if native.is_some() { format.align().into() } else { 4 });
         self.attributes.push((location, binding as u32, native.or(wide.vulkan()).unwrap_or_default(), offset));
     }

@@ -58,7 +58,6 @@ impl<E: Engine> Manager<E> {
             for (_, &(index, span, _)) in accesses.iter().zip(&places).filter(|it| matches!(it.0, Access::Write(_))) {
                 store.engine_writes(index, span);
             }
-            store.device_calls += 1;
             Ok(places.map(|(_, span, place)| Resolved::new(&store.memory, place, span.len())))
         })
     }

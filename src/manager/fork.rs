@@ -26,11 +26,15 @@ impl<E: Engine> Manager<E> {
     /// Runs `record`, which may draw from several threads. The engine executes or submits their command buffers in the
     /// open batch.
     ///
-    /// A fork cannot cut or wait: a draw that would have to returns [`Error::NeedsCut`].
+    /// A fork cannot cut or wait, so its memory grows up to the budget. A draw that would still have to returns
+    /// [`Error::NeedsCut`]: call [`Self::cut`] and [`Self::wait_idle`], and fork again.
     pub fn fork<T>(&mut self, record: impl FnOnce(&Fork) -> T) -> T {
         self.forget_bindings();
         self.store.catch_up();
-        record(&Fork { store: Mutex::new(&mut self.store) })
+        self.store.limit_rings([u64::MAX; 2]);
+        let result = record(&Fork { store: Mutex::new(&mut self.store) });
+        self.store.limit_rings(self.ring_limits);
+        result
     }
 }
 

@@ -35,9 +35,9 @@ pub struct Manager<E: Engine> {
     pub(crate) store: Store,
     encoder: Encoder,
     prepared: Prepared,
-    cuts: Cuts,
+    pub(crate) cuts: Cuts,
     ring_limits: [u64; 2],
-    /// The cut that the caller was last asked for, and how much work had been done by then.
+    /// The cut that the caller was last asked for, and how many draws had been made by then.
     asked: Option<(CutReason, u64)>,
     engine: E,
 }
@@ -131,7 +131,11 @@ impl<E: Engine> Manager<E> {
         }
         // Ending a batch must not need another cut, so its own few bytes are exempt from the limit.
         self.store.limit_rings([u64::MAX; 2]);
-        let recorded = self.store.record_batch();
+        let mut recorded = self.store.record_batch();
+        if recorded.as_ref().is_err_and(|stop| matches!(**stop, Stop::Full(_))) && self.wait_idle().is_ok() {
+            self.store.trim();
+            recorded = self.store.record_batch();
+        }
         self.store.limit_rings(self.ring_limits);
         let [prologue, epilogue] = recorded.map_err(|stop| self.note(stop.into_error()))?;
         let serial = self.store.clock.open;
@@ -217,13 +221,14 @@ impl<E: Engine> Manager<E> {
             Stop::Full(_) if self.store.clock.completed < last_submitted => self.wait(self.store.clock.completed + 1),
             Stop::Full(error) if progress.unlimited => Err(error),
             Stop::Full(_) => {
-                // A cut that has just been made for this very call would not help again.
-                let just_cut = progress.cuts > 0 || self.asked == Some((CutReason::Memory, self.work_done()));
+                // A cut that has just been made, with no draw since, may have been for this very call.
+                let just_cut =
+                    progress.cuts > 0 || self.asked == Some((CutReason::Memory, self.encoder.counters.draws));
                 if self.store.batch_holds_memory() && !just_cut {
                     return self.cut_for(CutReason::Memory, progress);
                 }
                 // All that is left is what this call needs, so only the budget limits it.
-                progress.unlimited = true;
+                (progress.unlimited, self.asked) = (true, None);
                 self.store.trim();
                 self.store.limit_rings([u64::MAX; 2]);
                 Ok(())
@@ -232,19 +237,14 @@ impl<E: Engine> Manager<E> {
     }
 
     fn cut_for(&mut self, reason: CutReason, progress: &mut Progress) -> Result<()> {
-        self.asked = Some((reason, self.work_done()));
-        progress.cuts += 1;
+        self.asked = Some((reason, self.encoder.counters.draws));
+        (progress.cuts, progress.unlimited) = (progress.cuts + 1, false);
         if self.cuts != Cuts::Automatic {
             return Err(Error::NeedsCut(reason));
         } else if progress.cuts > MOST_CUTS_PER_CALL {
             return Err(Error::Invalid("the call's own ranges conflict with each other"));
         }
         self.cut().map(drop)
-    }
-
-    /// Changes whenever a call succeeds that could add to the open batch.
-    fn work_done(&self) -> u64 {
-        self.store.counters.bytes_written + self.encoder.counters.draws + self.store.device_calls
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use offset_allocator::ext::min_allocator_size;
 use offset_allocator::{Allocation, Allocator};
 
 use super::{Block, Memory, Place, Pool, SPARE_BATCHES, Slot};
@@ -45,13 +46,19 @@ pub(crate) struct Home {
 }
 
 impl Slot {
+    /// Two homes must not share an atom: flushing one could undo the device's writes to the other.
+    #[inline]
+    fn unit(&self, atom: u64) -> u64 {
+        if self.block.coherent || self.block.mapped.is_null() { UNIT } else { atom.max(UNIT) }
+    }
+
     fn is_spare(&self) -> bool {
         // A loader may still be filling a block that it shares.
         self.used == 0 && !matches!(self.pool, Pool::Staging | Pool::Windows) && Arc::strong_count(&self.block) == 1
     }
 
     #[inline(always)]
-    fn occupy(&mut self, place: Place, len: u64, range: Option<Allocation>) -> Home {
+    fn occupy(&mut self, place: Place, len: u64, range: Option<Allocation>, pool: Pool) -> Home {
         (self.used, self.homes, self.idle) = (self.used + len, self.homes + 1, 0);
         let Block { mapped, coherent, cached, .. } = *self.block;
         Home {
@@ -60,19 +67,18 @@ impl Slot {
             len: len as u32,
             range,
             coherent,
-            readable: !mapped.is_null() && (cached || self.pool == Pool::Readback),
+            readable: !mapped.is_null() && (cached || pool == Pool::Readback),
         }
     }
 
     #[inline(always)]
     fn share(&mut self, block: u32, request: &Request, atom: u64) -> Option<Home> {
-        // Two homes must not share an atom: flushing one could undo the device's writes to the other.
-        let grain = if self.block.coherent || self.block.mapped.is_null() { UNIT } else { atom.max(UNIT) };
-        let align = request.align.max(grain);
-        let len = ((request.size.max(1) + grain - 1) & !(grain - 1)) + (align - UNIT);
-        let range = self.ranges.as_mut().filter(|_| !self.draining)?.allocate((len / UNIT) as u32)?;
-        let offset = (u64::from(range.offset) * UNIT + align - 1) & !(align - 1);
-        Some(self.occupy(Place { block, offset }, len, Some(range)))
+        let (unit, align) = (self.unit(atom), request.align.max(self.unit(atom)));
+        // The search only finds holes of a whole size class, so a home takes one: its hole then suits its like.
+        let units = min_allocator_size(((request.size.max(1) + align - 1) >> unit.trailing_zeros()) as u32);
+        let range = self.ranges.as_mut().filter(|_| !self.draining)?.allocate(units)?;
+        let offset = (u64::from(range.offset) * unit + align - 1) & !(align - 1);
+        Some(self.occupy(Place { block, offset }, u64::from(units) * unit, Some(range), request.pool))
     }
 }
 
@@ -99,6 +105,9 @@ impl Memory {
         } else {
             self.place_shared(request, kind)?
         };
+        if home.is_none() && !request.moving {
+            self.stop_draining();
+        }
         // Under pressure, pools of one memory type share their blocks.
         Ok(home.or_else(|| self.place_in_blocks(request, |slot| slot.block.kind == kind)))
     }
@@ -114,7 +123,7 @@ impl Memory {
         Ok(block.map(|block| {
             let slot = self.slot_mut(block);
             slot.pool = request.pool;
-            slot.occupy(Place { block, offset: 0 }, slot.block.size, None)
+            slot.occupy(Place { block, offset: 0 }, slot.block.size, None, request.pool)
         }))
     }
 
@@ -129,15 +138,14 @@ impl Memory {
             for (_, slot) in self.slots().filter(|(_, slot)| ours(slot)) {
                 (reserved, used, homes) = (reserved + slot.block.size, used + slot.used, homes + slot.homes);
             }
-            // The allocator's search rounds a size up by as much as an eighth.
-            let least = (request.size + request.size / 8 + 1024).next_power_of_two().max(SMALLEST_BLOCK / 16);
+            let least = (request.size + request.align - UNIT).next_power_of_two().max(SMALLEST_BLOCK / 16);
             let wanted = reserved.min(used / homes * HOMES_PER_BLOCK).next_power_of_two();
             let wanted = wanted.clamp(SMALLEST_BLOCK, LARGEST_BLOCK).max(least);
             let sizes = std::iter::successors(Some(wanted), |size| Some(size / 2)).take_while(|size| *size >= least);
             if let Some(block) = self.grow(request, kind, sizes)? {
                 let atom = self.heaps.device.caps.atom;
                 let slot = self.slot_mut(block);
-                let units = slot.block.size / UNIT;
+                let units = slot.block.size / slot.unit(atom);
                 slot.ranges = Some(Allocator::with_max_allocs(units as u32, units.min(2 * HOMES_PER_BLOCK) as u32 + 4));
                 home = slot.share(block, request, atom);
             }
@@ -153,7 +161,7 @@ impl Memory {
     pub fn adopt(&mut self, block: Arc<Block>, pool: Pool, offset: u64, len: u64) -> Home {
         let known = self.slots().find(|(_, slot)| slot.block.id == block.id).map(|(index, _)| index);
         let block = known.unwrap_or_else(|| self.insert(block, pool));
-        self.slot_mut(block).occupy(Place { block, offset }, len, None)
+        self.slot_mut(block).occupy(Place { block, offset }, len, None, pool)
     }
 
     /// The device must be done with the home.

@@ -64,7 +64,13 @@ impl Ring {
         self.close_chunk(memory);
         // Aiming at what the last batch took lets a steady frame live in one chunk.
         let aim = self.taken_last_batch.saturating_sub(self.taken).max(least);
-        let free = self.chunks.iter().enumerate().filter(|(_, chunk)| chunk.batch <= completed && chunk.size >= least);
+        // A chunk that has long been too large is left to be released.
+        let outgrown = |chunk: &Chunk| chunk.needed + SPARE_BATCHES <= open && chunk.size > SMALLEST_CHUNK.max(4 * aim);
+        let free = self
+            .chunks
+            .iter()
+            .enumerate()
+            .filter(|(_, chunk)| chunk.batch <= completed && chunk.size >= least && !outgrown(chunk));
         let best = free.min_by_key(|(_, chunk)| (chunk.size < aim, chunk.size.abs_diff(aim))).map(|(index, _)| index);
         let index = match best {
             Some(index) => index,

@@ -42,7 +42,9 @@ pub(super) fn run(
         [] => shares.map(|(n, out)| share(n * each_share, out, &mut [])).reduce(ClipStatus::default, ClipStatus::join),
         _ => {
             let shares = shares.zip(codes.par_chunks_mut(each_share * 4));
-            shares.map(|((n, out), codes)| share(n * each_share, out, codes)).reduce(ClipStatus::default, ClipStatus::join)
+            shares
+                .map(|((n, out), codes)| share(n * each_share, out, codes))
+                .reduce(ClipStatus::default, ClipStatus::join)
         }
     })
 }
@@ -158,7 +160,8 @@ fn write_words(out: &mut Destination, stride: usize, words: &[u32], mask: u32) {
 
 impl Settings {
     fn is_shaded(&self) -> bool {
-        let copies = (0..2).all(|n| self.color_masks[n] == 0 || self.copies_color(n)) && self.coordinates().iter().all(Coordinates::is_copy);
+        let copies = (0..2).all(|n| self.color_masks[n] == 0 || self.copies_color(n))
+            && self.coordinates().iter().all(Coordinates::is_copy);
         !copies || self.has(flag::CAMERA) || self.blends()
     }
 

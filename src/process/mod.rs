@@ -13,7 +13,7 @@ use crate::buffer::{Output, Store};
 use crate::error::{Attempt, Error, Result, at_most};
 use crate::span::Span;
 use crate::upload::{KERNEL_INPUTS, Kernel, WORKGROUP};
-use crate::{Buffer, BufferDesc, BufferId, Engine, Manager, Pool, Slice, Usage};
+use crate::{Buffer, BufferDesc, BufferId, Cuts, Engine, Manager, Pool, Slice, Usage};
 
 pub(crate) const MOST_STREAMS: usize = 16;
 /// One dispatch reads or writes at most this of a buffer, half of what a storage descriptor can always hold.
@@ -187,6 +187,9 @@ impl Target {
     fn new(manager: &mut Manager<impl Engine>, slice: Slice, partly: bool) -> Result<Self> {
         let writable =
             manager.run(|store| store.find(slice.buffer).and_then(|index| store.hold_for_device_write(index)))?;
+        if !writable && manager.cuts != Cuts::Automatic {
+            return Err(Error::Invalid("the device can process into RAM or a locked buffer only with automatic cuts"));
+        }
         let stand_in = (!writable)
             .then(|| manager.create(&BufferDesc::new(Usage::STORAGE).pool(Pool::Readback), slice.len))
             .transpose()?;

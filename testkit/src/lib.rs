@@ -1,6 +1,7 @@
 //! What the tests, the fuzzer and the benchmark share.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+pub mod allocations;
 pub mod model;
 pub mod probe;
 

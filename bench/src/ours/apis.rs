@@ -46,7 +46,8 @@ impl Api for Core {
     type Indices = Buffer;
 
     fn new((manager, program): (Headless, Program)) -> Self {
-        let layout = manager.layout(&[Stream::vertices(VERTEX as u32, &[Attribute::new(0, Format::FLOAT4, 0)])]).unwrap();
+        let layout =
+            manager.layout(&[Stream::vertices(VERTEX as u32, &[Attribute::new(0, Format::FLOAT4, 0)])]).unwrap();
         Self { manager, program, layout }
     }
 
@@ -117,7 +118,11 @@ impl Api for WebGl {
     }
 
     fn vertices(&mut self, bytes: &[u8], dynamic: bool) -> webgl::Buffer {
-        self.filled(webgl::Target::Array, bytes, if dynamic { webgl::BufferUsage::StreamDraw } else { webgl::BufferUsage::StaticDraw })
+        self.filled(
+            webgl::Target::Array,
+            bytes,
+            if dynamic { webgl::BufferUsage::StreamDraw } else { webgl::BufferUsage::StaticDraw },
+        )
     }
 
     fn indices(&mut self) -> webgl::Buffer {
@@ -191,7 +196,9 @@ impl Api for Stage3D {
     }
 
     fn write(&mut self, buffer: &mut Self::Vertices, offset: usize, bytes: &[u8]) {
-        self.0.upload_from_byte_array(buffer, bytes, 0, (offset / VERTEX) as i32, (bytes.len() / VERTEX) as i32).unwrap();
+        self.0
+            .upload_from_byte_array(buffer, bytes, 0, (offset / VERTEX) as i32, (bytes.len() / VERTEX) as i32)
+            .unwrap();
     }
 
     fn draw(&mut self, vertices: &Self::Vertices, indices: &Self::Indices, offset: usize) {
@@ -221,7 +228,8 @@ impl<const LOCK: bool> Api for D3d9<LOCK> {
     type Indices = d3d9::IndexBuffer;
 
     fn new((manager, program): (Headless, Program)) -> Self {
-        let mut device = d3d9::Device::new(manager, d3d9::VertexProcessing::Hardware, [crate::work::TARGET; 2]).unwrap();
+        let mut device =
+            d3d9::Device::new(manager, d3d9::VertexProcessing::Hardware, [crate::work::TARGET; 2]).unwrap();
         device.set_program(&d3d9::Program::new(program.key, &[(0, d3d9::DeclUsage::Position, 0)]));
         device.set_fvf(d3d9::Fvf::XYZW);
         Self(device)
@@ -233,13 +241,15 @@ impl<const LOCK: bool> Api for D3d9<LOCK> {
 
     fn vertices(&mut self, bytes: &[u8], dynamic: bool) -> Self::Vertices {
         let usage = if dynamic { d3d9::Usage::WRITEONLY | d3d9::Usage::DYNAMIC } else { d3d9::Usage::WRITEONLY };
-        let mut buffer = self.0.create_vertex_buffer(bytes.len() as u32, usage, d3d9::Fvf::XYZW, d3d9::Pool::Default).unwrap();
+        let mut buffer =
+            self.0.create_vertex_buffer(bytes.len() as u32, usage, d3d9::Fvf::XYZW, d3d9::Pool::Default).unwrap();
         self.write(&mut buffer, 0, bytes);
         buffer
     }
 
     fn indices(&mut self) -> Self::Indices {
-        let buffer = self.0.create_index_buffer(8, d3d9::Usage::WRITEONLY, d3d9::Format::Index16, d3d9::Pool::Default).unwrap();
+        let buffer =
+            self.0.create_index_buffer(8, d3d9::Usage::WRITEONLY, d3d9::Format::Index16, d3d9::Pool::Default).unwrap();
         self.put(&buffer, 0, &INDICES, d3d9::LockFlags::empty());
         buffer
     }

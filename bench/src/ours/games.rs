@@ -10,7 +10,9 @@ use crate::work::{VERTEX, source};
 /// Locks all of a buffer, and writes a little of it.
 fn poke(api: &mut D3d9<true>, buffer: &impl Buffer, offset: usize, bytes: &[u8], flags: LockFlags) {
     // SAFETY: the callers' bytes lie within the buffer, and are written before the unlock.
-    unsafe { api.0.lock_raw(buffer, 0, 0, flags).unwrap().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    unsafe {
+        api.0.lock_raw(buffer, 0, 0, flags).unwrap().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+    };
     api.0.unlock(buffer).unwrap();
 }
 
@@ -29,7 +31,10 @@ pub fn run(options: &Options) {
     }
     if let Some(case) = options.case("lock-indices", "240B") {
         let mut api = D3d9::<true>::new(timed());
-        let (vertices, indices) = (api.vertices(&source(256 * VERTEX), false), api.0.create_index_buffer(240, Usage::empty(), Format::Index16, Pool::Default).unwrap());
+        let (vertices, indices) = (
+            api.vertices(&source(256 * VERTEX), false),
+            api.0.create_index_buffer(240, Usage::empty(), Format::Index16, Pool::Default).unwrap(),
+        );
         api.0.set_stream_source(0, Some(&vertices), 0, VERTEX as u32).unwrap();
         api.0.set_indices(Some(&indices));
         measure(&case, &mut api, |api, _| {

@@ -7,55 +7,25 @@ mod stress;
 mod sweep;
 mod workloads;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use stevedore::host::{self, Headless, Profile, Shaders, compile_wgsl};
 use stevedore::{Builtins, Program};
-use stevedore_testkit::probe;
+use stevedore_testkit::{allocations, probe};
 
 use crate::harness::{Case, Options, changes_state, waiting};
 use apis::{Api, Core, D3d9, Stage3D, WebGl};
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it only counts, and leaves the rest to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's duty.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's duty.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's duty.
-        unsafe { System.realloc(pointer, layout, size) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's duty.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: allocations::Counting = allocations::Counting;
 
 /// `BENCH_MEMORY` names a profile.
 fn open(side: u32) -> Headless {
-    let named = |name: String| Profile::ALL.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(&name)).expect("a profile");
+    let named = |name: String| {
+        Profile::ALL.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(&name)).expect("a profile")
+    };
     let profile = std::env::var("BENCH_MEMORY").ok().map(named);
     // SAFETY: the engine stays in its manager.
-    let mut manager = unsafe { host::headless(&host::Options { size: [side; 2], profile, ..Default::default() }) }.unwrap();
+    let mut manager =
+        unsafe { host::headless(&host::Options { size: [side; 2], profile, ..Default::default() }) }.unwrap();
     // `end_frame` does the pacing, so that its wait can be told from work.
     manager.engine().set_frames_in_flight(usize::MAX);
     manager
@@ -65,9 +35,14 @@ fn open(side: u32) -> Headless {
 fn timed() -> (Headless, Program) {
     let mut manager = open(crate::work::TARGET);
     let source = include_str!("../peers/shaders.wgsl");
-    let source = if changes_state() { source.replace("fn vertex", "fn unused").replace("fn shifted", "fn vertex") } else { source.into() };
+    let source = if changes_state() {
+        source.replace("fn vertex", "fn unused").replace("fn shifted", "fn vertex")
+    } else {
+        source.into()
+    };
     // SAFETY: naga has validated it, and every workload feeds its one attribute.
-    let program = unsafe { manager.engine().add_program(&Shaders::new(&compile_wgsl(&source).unwrap(), Builtins::empty())) };
+    let program =
+        unsafe { manager.engine().add_program(&Shaders::new(&compile_wgsl(&source).unwrap(), Builtins::empty())) };
     (manager, program.unwrap())
 }
 
@@ -94,10 +69,11 @@ fn measure<A: Api>(case: &Case, api: &mut A, mut frame: impl FnMut(&mut A, usize
         number += 1;
     };
     case.measure(|_| whole_frame(api));
-    let (before, allocations) = (api.manager().counters(), ALLOCATIONS.get());
+    let (before, allocations) = (api.manager().counters(), allocations::count());
     (0..10).for_each(|_| whole_frame(api));
-    let (allocations, done) = (ALLOCATIONS.get() - allocations, api.manager().counters() - before);
-    let (cuts, waits, blocks, reserved) = (done.cuts, done.waits, done.blocks_created, api.manager().reserved_bytes() >> 20);
+    let (allocations, done) = (allocations::count() - allocations, api.manager().counters() - before);
+    let (cuts, waits, blocks, reserved) =
+        (done.cuts, done.waits, done.blocks_created, api.manager().reserved_bytes() >> 20);
     case.note(&format!("in 10 frames, {cuts} cuts, {waits} waits, {blocks} new blocks, {allocations} heap allocations; {reserved} MiB reserved"));
 }
 

@@ -19,7 +19,10 @@ const INPUT: [usize; 2] = [6, 9];
 
 fn lights() -> [Light; 2] {
     let sun = Light { specular: [1.0; 4], direction: [0.0, -0.6, 0.8], ..Light::default() };
-    [sun, Light { kind: LightType::Point, position: [1.0, 2.0, -2.0], range: 10.0, attenuation: [1.0, 0.1, 0.01], ..sun }]
+    [
+        sun,
+        Light { kind: LightType::Point, position: [1.0, 2.0, -2.0], range: 10.0, attenuation: [1.0, 0.1, 0.01], ..sun },
+    ]
 }
 
 pub fn run(options: &Options) {
@@ -29,11 +32,17 @@ pub fn run(options: &Options) {
                 let idiom = format!("{way}-{name}-{count}");
                 let Some(case) = options.case("process", &idiom) else { continue };
                 let input = source(count * INPUT[lit] * 4);
-                let (words, mut out, mut codes) = (bytemuck::pod_collect_to_vec::<u8, f32>(&input), vec![1.0f32; count * OUTPUT[lit]], vec![0; count]);
+                let (words, mut out, mut codes) = (
+                    bytemuck::pod_collect_to_vec::<u8, f32>(&input),
+                    vec![1.0f32; count * OUTPUT[lit]],
+                    vec![0; count],
+                );
                 let (calls, copy) = (VERTICES / count, out.clone());
                 match way {
-                    "scalar" if lit == 1 => case.measure(|_| (0..calls).for_each(|_| scalar::<true>(black_box(&words), &mut out, &mut codes))),
-                    "scalar" => case.measure(|_| (0..calls).for_each(|_| scalar::<false>(black_box(&words), &mut out, &mut codes))),
+                    "scalar" if lit == 1 => case
+                        .measure(|_| (0..calls).for_each(|_| scalar::<true>(black_box(&words), &mut out, &mut codes))),
+                    "scalar" => case
+                        .measure(|_| (0..calls).for_each(|_| scalar::<false>(black_box(&words), &mut out, &mut codes))),
                     "memcpy" => case.measure(|_| (0..calls).for_each(|_| black_box(&mut out).copy_from_slice(&copy))),
                     _ => {
                         let mut api = D3d9::<false>::new(timed());
@@ -49,7 +58,11 @@ pub fn run(options: &Options) {
 
 fn prepare(api: &mut D3d9<false>, input: &[u8], count: u32, lit: bool) -> impl FnMut(&mut D3d9<false>, usize) + use<> {
     let common = Fvf::DIFFUSE | Fvf::tex(1);
-    let (from, to) = if lit { (Fvf::XYZ | Fvf::NORMAL | common, Fvf::XYZRHW | Fvf::SPECULAR | common) } else { (Fvf::XYZ | common, Fvf::XYZRHW | common) };
+    let (from, to) = if lit {
+        (Fvf::XYZ | Fvf::NORMAL | common, Fvf::XYZRHW | Fvf::SPECULAR | common)
+    } else {
+        (Fvf::XYZ | common, Fvf::XYZRHW | common)
+    };
     let (source, state) = (api.vertices(input, false), &mut api.0.fixed_function);
     (state.projection, state.lighting, state.specular_enable) = (PROJECTION, lit, lit);
     state.material = Material { specular: [1.0; 4], power: POWER, ..Material::default() };
@@ -88,15 +101,27 @@ fn scalar<const LIT: bool>(input: &[f32], output: &mut [f32], codes: &mut [u32])
     let vertices = input.chunks_exact(INPUT[usize::from(LIT)]).zip(output.chunks_exact_mut(OUTPUT[usize::from(LIT)]));
     for ((from, to), code) in vertices.zip(codes) {
         let [x, y, z, w] = through([from[0], from[1], from[2]], 1.0, &to_clip);
-        *code = [x < -w, x > w, y > w, y < -w, z < 0.0, z > w].into_iter().rev().fold(0, |code, out| code << 1 | u32::from(out));
+        *code = [x < -w, x > w, y > w, y < -w, z < 0.0, z > w]
+            .into_iter()
+            .rev()
+            .fold(0, |code, out| code << 1 | u32::from(out));
         let rhw = 1.0 / w;
-        to[..4].copy_from_slice(&if *code == 0 { [(1.0 + x * rhw) * 32.0, (1.0 - y * rhw) * 32.0, z * rhw, rhw] } else { [x, y, z, w] });
+        to[..4].copy_from_slice(&if *code == 0 {
+            [(1.0 + x * rhw) * 32.0, (1.0 - y * rhw) * 32.0, z * rhw, rhw]
+        } else {
+            [x, y, z, w]
+        });
         if !LIT {
             to[4..].copy_from_slice(&from[3..]);
             continue;
         }
-        let [position, normal] = [(0, 1.0), (3, 0.0)].map(|(at, w)| through([from[at], from[at + 1], from[at + 2]], w, &to_camera)).map(|[x, y, z, _]| [x, y, z]);
-        let (eye, given) = (unit(position.map(|component| -component)), from[6].to_le_bytes().map(|channel| f32::from(channel) / 255.0));
+        let [position, normal] = [(0, 1.0), (3, 0.0)]
+            .map(|(at, w)| through([from[at], from[at + 1], from[at + 2]], w, &to_camera))
+            .map(|[x, y, z, _]| [x, y, z]);
+        let (eye, given) = (
+            unit(position.map(|component| -component)),
+            from[6].to_le_bytes().map(|channel| f32::from(channel) / 255.0),
+        );
         let (mut diffuse, mut specular) = ([0.0, 0.0, 0.0, given[3]], [0.0; 4]);
         for light in &lights {
             let (mut toward, mut strength) = (light.direction.map(|component| -component), 1.0);
@@ -104,7 +129,11 @@ fn scalar<const LIT: bool>(input: &[f32], output: &mut [f32], codes: &mut [u32])
                 let offset: [f32; 3] = std::array::from_fn(|n| light.position[n] - position[n]);
                 let distance = dot(offset, offset).sqrt();
                 toward = offset.map(|component| component / distance);
-                strength = if distance > light.range { 0.0 } else { 1.0 / dot(light.attenuation, [1.0, distance, distance * distance]) };
+                strength = if distance > light.range {
+                    0.0
+                } else {
+                    1.0 / dot(light.attenuation, [1.0, distance, distance * distance])
+                };
             }
             let facing = dot(normal, toward);
             if facing > 0.0 {

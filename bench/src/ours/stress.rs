@@ -24,10 +24,15 @@ pub fn run(options: &Options) {
 
     if let Some(case) = options.case("loader", "1GiB") {
         let (mut loader, data) = (api.manager.loader(), source(MIB));
-        let thread = std::thread::spawn(move || Vec::from_iter((0..1024).map(|_| loader.load(&BufferDesc::new(Usage::VERTEX), &data).unwrap())));
+        let thread = std::thread::spawn(move || {
+            Vec::from_iter((0..1024).map(|_| loader.load(&BufferDesc::new(Usage::VERTEX), &data).unwrap()))
+        });
         let disturbed = Vec::from_iter(std::iter::from_fn(|| (!thread.is_finished()).then(|| frame(&mut api).1)));
         let (frames, disturbed, calm) = (disturbed.len(), median(disturbed), median(cpus.clone()));
-        case.note(&format!("the drawing thread took {disturbed:.3} ms of CPU over {frames} frames, {:.2}x its undisturbed {calm:.3}", disturbed / calm));
+        case.note(&format!(
+            "the drawing thread took {disturbed:.3} ms of CPU over {frames} frames, {:.2}x its undisturbed {calm:.3}",
+            disturbed / calm
+        ));
         drop(thread.join());
         api.manager.trim().unwrap();
     }

@@ -37,7 +37,11 @@ pub fn run(options: &Options) {
         let (mut api, start) = (Core::new(timed()), Instant::now());
         buffers(&mut api, 1)(&mut api, 0);
         end_frame(api.manager());
-        case.note(&format!("{:.3} ms to create, draw and hand in; {} KiB reserved", start.elapsed().as_secs_f64() * 1e3, api.manager.reserved_bytes() >> 10));
+        case.note(&format!(
+            "{:.3} ms to create, draw and hand in; {} KiB reserved",
+            start.elapsed().as_secs_f64() * 1e3,
+            api.manager.reserved_bytes() >> 10
+        ));
     }
     each::<Core>(options, "", &common());
     each::<WebGl>(options, "webgl-", &common());
@@ -113,18 +117,32 @@ fn indices(api: &mut Core, count: usize) -> Frame<'static, Core> {
     let indices = api.manager.create_with(&BufferDesc::new(Usage::INDEX), &list).unwrap();
     Box::new(move |api, _| {
         api.manager.write(&indices, 0, &list).unwrap();
-        api.manager.draw(&Draw::new(api.program, &api.layout, &[vertices.slice(..)]).indexed(&indices, IndexType::U32, 0..count as u32)).unwrap();
+        api.manager
+            .draw(&Draw::new(api.program, &api.layout, &[vertices.slice(..)]).indexed(
+                &indices,
+                IndexType::U32,
+                0..count as u32,
+            ))
+            .unwrap();
     })
 }
 
 /// This many vertices in a format that no device has are rewritten, and drawn.
 fn converted(api: &mut Core, count: usize) -> Frame<'static, Core> {
-    let layout = api.manager.layout(&[Stream::vertices(12, &[Attribute::new(0, Format::normalized(Component::I32, 3), 0)])]).unwrap();
+    let layout = api
+        .manager
+        .layout(&[Stream::vertices(12, &[Attribute::new(0, Format::normalized(Component::I32, 3), 0)])])
+        .unwrap();
     let data = source(count * 12);
-    let (mut buffer, ends) = (api.vertices(&data, true), api.manager.create_with(&BufferDesc::new(Usage::INDEX), &[0, 1, count as u32 - 1]).unwrap());
+    let (mut buffer, ends) = (
+        api.vertices(&data, true),
+        api.manager.create_with(&BufferDesc::new(Usage::INDEX), &[0, 1, count as u32 - 1]).unwrap(),
+    );
     Box::new(move |api, _| {
         api.write(&mut buffer, 0, &data);
-        api.manager.draw(&Draw::new(api.program, &layout, &[buffer.slice(..)]).indexed(&ends, IndexType::U32, 0..3)).unwrap();
+        api.manager
+            .draw(&Draw::new(api.program, &layout, &[buffer.slice(..)]).indexed(&ends, IndexType::U32, 0..3))
+            .unwrap();
     })
 }
 
@@ -135,17 +153,23 @@ fn loops(api: &mut Core, count: usize) -> Frame<'static, Core> {
     Box::new(move |api, _| {
         let streams = [vertices.slice(..)];
         let draw = Draw::new(api.program, &api.layout, &streams).topology(Topology::LineLoop);
-        (0..count as u32).for_each(|n| api.manager.draw(&draw.indexed(&indices, IndexType::U16, n * 4..n * 4 + 4)).unwrap());
+        (0..count as u32)
+            .for_each(|n| api.manager.draw(&draw.indexed(&indices, IndexType::U16, n * 4..n * 4 + 4)).unwrap());
     })
 }
 
 /// This many instances are rewritten and drawn.
 fn instances(api: &mut Core, count: usize) -> Frame<'static, Core> {
-    let (layout, data) = (api.manager.layout(&[Stream::instances(16, &[Attribute::new(0, Format::FLOAT4, 0)])]).unwrap(), source(count * VERTEX));
+    let (layout, data) = (
+        api.manager.layout(&[Stream::instances(16, &[Attribute::new(0, Format::FLOAT4, 0)])]).unwrap(),
+        source(count * VERTEX),
+    );
     let mut buffer = api.vertices(&data, true);
     Box::new(move |api, _| {
         api.write(&mut buffer, 0, &data);
-        api.manager.draw(&Draw::new(api.program, &layout, &[buffer.slice(..)]).vertices(0..3).instances(0..count as u32)).unwrap();
+        api.manager
+            .draw(&Draw::new(api.program, &layout, &[buffer.slice(..)]).vertices(0..3).instances(0..count as u32))
+            .unwrap();
     })
 }
 
@@ -154,12 +178,23 @@ fn uniforms(api: &mut Core, count: usize) -> Frame<'static, Core> {
     use stevedore::host::{Shaders, compile_wgsl};
     let spirv = compile_wgsl(include_str!("../peers/shaders.wgsl")).unwrap();
     // SAFETY: naga has validated it, and the draws feed its attribute.
-    let program = unsafe { api.manager.engine().add_program(&Shaders { uniforms: 1, ..Shaders::new(&spirv, api.program.reads) }) }.unwrap();
-    let (data, vertices, block) = (source(64), api.vertices(&source(48), false), api.manager.create(&BufferDesc::new(Usage::UNIFORM), 64).unwrap());
+    let program = unsafe {
+        api.manager.engine().add_program(&Shaders { uniforms: 1, ..Shaders::new(&spirv, api.program.reads) })
+    }
+    .unwrap();
+    let (data, vertices, block) = (
+        source(64),
+        api.vertices(&source(48), false),
+        api.manager.create(&BufferDesc::new(Usage::UNIFORM), 64).unwrap(),
+    );
     Box::new(move |api, _| {
         for _ in 0..count {
             api.manager.write(&block, 0, &data).unwrap();
-            api.manager.draw(&Draw::new(program, &api.layout, &[vertices.slice(..)]).vertices(0..3).uniforms(&[block.slice(..)])).unwrap();
+            api.manager
+                .draw(
+                    &Draw::new(program, &api.layout, &[vertices.slice(..)]).vertices(0..3).uniforms(&[block.slice(..)]),
+                )
+                .unwrap();
         }
     })
 }
@@ -189,5 +224,7 @@ fn fills(api: &mut Core, count: usize) -> Frame<'static, Core> {
 /// This many reads of 16 bytes from a buffer that does not change.
 fn reads(api: &mut Core, count: usize) -> Frame<'static, Core> {
     let buffer = api.vertices(&source(MIB), false);
-    Box::new(move |api, _| shuffled(count).for_each(|place| api.manager.read(&buffer, (place * 16 % MIB) as u64, &mut [0u8; 16]).unwrap()))
+    Box::new(move |api, _| {
+        shuffled(count).for_each(|place| api.manager.read(&buffer, (place * 16 % MIB) as u64, &mut [0u8; 16]).unwrap())
+    })
 }

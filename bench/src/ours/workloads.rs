@@ -61,7 +61,11 @@ pub fn prepare<'a, A: Api + 'a>(api: &mut A, workload: &str, writes: &'a Writes)
             Box::new(move |api, _| {
                 for data in writes.iter() {
                     let offset = cursor.advance(data.len());
-                    if offset == 0 { api.restart(&mut buffer, APPEND_BUFFER, data) } else { api.write(&mut buffer, offset, data) }
+                    if offset == 0 {
+                        api.restart(&mut buffer, APPEND_BUFFER, data)
+                    } else {
+                        api.write(&mut buffer, offset, data)
+                    }
                     draw(api, &buffer, &indices, offset);
                 }
             })
@@ -70,7 +74,11 @@ pub fn prepare<'a, A: Api + 'a>(api: &mut A, workload: &str, writes: &'a Writes)
             let (initial, places) = (source(SCATTER_BUFFERS * SCATTER_BUFFER), ScatterPlaces::generate());
             let mut buffers = Vec::from_iter(initial.chunks(SCATTER_BUFFER).map(|data| api.vertices(data, false)));
             Box::new(move |api, frame| {
-                places.frame(frame).iter().zip(writes.iter()).for_each(|(&(n, offset), data)| api.write(&mut buffers[n], offset, data));
+                places
+                    .frame(frame)
+                    .iter()
+                    .zip(writes.iter())
+                    .for_each(|(&(n, offset), data)| api.write(&mut buffers[n], offset, data));
                 buffers.iter().for_each(|buffer| draw(api, buffer, &indices, 0));
             })
         }

@@ -71,7 +71,9 @@ impl Parser {
             sum += &format!(" + vec4(a{location})");
         }
         // A std140 block is active whether or not it is read.
-        blocks.iter().for_each(|binding| source += &format!("layout(std140) uniform B{binding} {{ float u{binding}; }};"));
+        blocks
+            .iter()
+            .for_each(|binding| source += &format!("layout(std140) uniform B{binding} {{ float u{binding}; }};"));
         source += &format!("void main() {{ gl_PointSize = 1.0; gl_Position = {sum}; }}");
         let next = self.shaders.len();
         let number = *self.shaders.entry(source.clone()).or_insert(next);
@@ -80,7 +82,11 @@ impl Parser {
                 let program = *state.programs[number].get_or_insert_with(|| {
                     let program = link(gl, &source);
                     for &binding in &blocks {
-                        gl.uniform_block_binding(program, gl.get_uniform_block_index(program, &format!("B{binding}")).unwrap(), binding);
+                        gl.uniform_block_binding(
+                            program,
+                            gl.get_uniform_block_index(program, &format!("B{binding}")).unwrap(),
+                            binding,
+                        );
                     }
                     program
                 });
@@ -91,7 +97,8 @@ impl Parser {
 
     unsafe fn step(&mut self, call: &Value) -> Step {
         let args = &call["args"];
-        let [a, b, c, d, e, f] = std::array::from_fn(|n| if args[n].is_string() { 0 } else { args[n].as_i64().unwrap_or(0) as i32 });
+        let [a, b, c, d, e, f] =
+            std::array::from_fn(|n| if args[n].is_string() { 0 } else { args[n].as_i64().unwrap_or(0) as i32 });
         let named = |n: usize| constant(&args[n]);
         macro_rules! step {
             ($($name:ident = $value:expr),*; |$gl:ident, $state:pat_param| $body:expr) => {{
@@ -101,15 +108,21 @@ impl Parser {
         }
         match call["call"].as_str().unwrap() {
             "createBuffer" => step!(n = self.object(&call["as"]); |gl, it| it.buffers[n] = gl.create_buffer().ok()),
-            "createVertexArray" => step!(n = self.object(&call["as"]); |gl, it| it.arrays[n] = gl.create_vertex_array().ok()),
+            "createVertexArray" => {
+                step!(n = self.object(&call["as"]); |gl, it| it.arrays[n] = gl.create_vertex_array().ok())
+            }
             "deleteBuffer" => {
                 let n = self.object(&args[0]);
                 self.uniforms.iter_mut().filter(|bound| **bound == n).for_each(|bound| *bound = 0);
                 step!(; |gl, it| it.buffers[n].into_iter().for_each(|buffer| gl.delete_buffer(buffer)))
             }
-            "deleteVertexArray" => step!(n = self.object(&args[0]); |gl, it| it.arrays[n].into_iter().for_each(|array| gl.delete_vertex_array(array))),
+            "deleteVertexArray" => {
+                step!(n = self.object(&args[0]); |gl, it| it.arrays[n].into_iter().for_each(|array| gl.delete_vertex_array(array)))
+            }
             "bindVertexArray" => step!(n = self.object(&args[0]); |gl, it| gl.bind_vertex_array(it.arrays[n])),
-            "bindBuffer" => step!(target = named(0), n = self.object(&args[1]); |gl, it| gl.bind_buffer(target, it.buffers[n])),
+            "bindBuffer" => {
+                step!(target = named(0), n = self.object(&args[1]); |gl, it| gl.bind_buffer(target, it.buffers[n]))
+            }
             name @ ("bindBufferBase" | "bindBufferRange") => {
                 self.uniforms[b as usize] = self.object(&args[2]);
                 step!(target = named(0), n = self.uniforms[b as usize], whole = name == "bindBufferBase"; |gl, it| match whole {
@@ -117,7 +130,9 @@ impl Parser {
                     false => gl.bind_buffer_range(target, b as u32, it.buffers[n], d, e),
                 })
             }
-            "bufferData" if args[1].is_number() => step!(target = named(0), usage = named(2); |gl, _| gl.buffer_data_size(target, b, usage)),
+            "bufferData" if args[1].is_number() => {
+                step!(target = named(0), usage = named(2); |gl, _| gl.buffer_data_size(target, b, usage))
+            }
             "bufferData" => step!(target = named(0), bytes = self.bytes(&args[1]), usage = named(2);
                 |gl, it| gl.buffer_data_u8_slice(target, bytes.as_deref().unwrap_or_else(|len| &it.any[..*len]), usage)),
             "bufferSubData" => step!(target = named(0), bytes = self.bytes(&args[2]);
@@ -125,13 +140,21 @@ impl Parser {
             "enableVertexAttribArray" => step!(; |gl, _| gl.enable_vertex_attrib_array(a as u32)),
             "disableVertexAttribArray" => step!(; |gl, _| gl.disable_vertex_attrib_array(a as u32)),
             "vertexAttribDivisor" => step!(; |gl, _| gl.vertex_attrib_divisor(a as u32, b as u32)),
-            "vertexAttribPointer" => step!(kind = named(2), normalized = args[3] == true; |gl, _| gl.vertex_attrib_pointer_f32(a as u32, b, kind, normalized, e, f)),
-            "vertexAttribIPointer" => step!(kind = named(2); |gl, _| gl.vertex_attrib_pointer_i32(a as u32, b, kind, d, e)),
-            "vertexAttrib4f" => step!(v = [1, 2, 3, 4].map(|n| args[n].as_f64().unwrap() as f32); |gl, _| gl.vertex_attrib_4_f32_slice(a as u32, &v)),
+            "vertexAttribPointer" => {
+                step!(kind = named(2), normalized = args[3] == true; |gl, _| gl.vertex_attrib_pointer_f32(a as u32, b, kind, normalized, e, f))
+            }
+            "vertexAttribIPointer" => {
+                step!(kind = named(2); |gl, _| gl.vertex_attrib_pointer_i32(a as u32, b, kind, d, e))
+            }
+            "vertexAttrib4f" => {
+                step!(v = [1, 2, 3, 4].map(|n| args[n].as_f64().unwrap() as f32); |gl, _| gl.vertex_attrib_4_f32_slice(a as u32, &v))
+            }
             "drawArrays" => step!(mode = named(0); |gl, _| gl.draw_arrays(mode, b, c)),
             "drawArraysInstanced" => step!(mode = named(0); |gl, _| gl.draw_arrays_instanced(mode, b, c, d)),
             "drawElements" => step!(mode = named(0), kind = named(2); |gl, _| gl.draw_elements(mode, b, kind, d)),
-            "drawElementsInstanced" => step!(mode = named(0), kind = named(2); |gl, _| gl.draw_elements_instanced(mode, b, kind, d, e)),
+            "drawElementsInstanced" => {
+                step!(mode = named(0), kind = named(2); |gl, _| gl.draw_elements_instanced(mode, b, kind, d, e))
+            }
             other => panic!("no trace has had the call {other}"),
         }
     }
@@ -151,7 +174,12 @@ pub unsafe fn run(path: &str) {
         }
     }
     let (objects, any) = (parser.names.len() + 1, (0..parser.longest).map(|at| 0x38 + (at % 7) as u8).collect());
-    let mut state = State { buffers: vec![None; objects], arrays: vec![None; objects], programs: vec![None; parser.shaders.len()], any };
+    let mut state = State {
+        buffers: vec![None; objects],
+        arrays: vec![None; objects],
+        programs: vec![None; parser.shaders.len()],
+        any,
+    };
     with_angle(|peer| {
         peer.gl.bind_vertex_array(None);
         peer.gl.enable(glow::RASTERIZER_DISCARD);
@@ -163,6 +191,9 @@ pub unsafe fn run(path: &str) {
             walls.push(wall.elapsed().as_secs_f64() * 1e3);
         }
         assert_eq!(peer.gl.get_error(), glow::NO_ERROR);
-        println!("{}", json!({ "frames": frames.len() - 1, "median_wall_ms": median(walls.split_off(1)), "median_cpu_ms": median(cpus.split_off(1)) }));
+        println!(
+            "{}",
+            json!({ "frames": frames.len() - 1, "median_wall_ms": median(walls.split_off(1)), "median_cpu_ms": median(cpus.split_off(1)) })
+        );
     });
 }
