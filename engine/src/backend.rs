@@ -126,9 +126,8 @@ unsafe impl Engine for Backend {
 
     fn completed(&mut self) -> VkResult<u64> {
         // SAFETY: the fence has been submitted.
-        while self.completed < self.submitted
-            && unsafe { self.device.get_fence_status(self.slot(self.completed + 1).1) }?
-        {
+        let has_finished = |fence| unsafe { self.device.get_fence_status(fence) };
+        while self.completed < self.submitted && has_finished(self.slot(self.completed + 1).1)? {
             self.completed += 1;
         }
         Ok(self.completed)

@@ -23,6 +23,10 @@ pub(super) struct Transients {
 }
 
 impl Store {
+    pub fn is_sheet(&self, index: usize) -> bool {
+        self.transients.sheets.iter().flatten().any(|sheet| sheet.index == index)
+    }
+
     pub fn transient(&mut self, usage: Usage, bytes: &[u8]) -> Attempt<Slice> {
         let list = usize::from(usage.contains(Usage::INDEX));
         let descriptor = usage.intersects(Usage::UNIFORM | Usage::STORAGE);

@@ -71,17 +71,17 @@ impl Inspector {
             self.plot(ui, |count| count.to_string(), &[("draws", |it| it.draws), ("merged", |it| it.merged_draws)]);
             self.plot(ui, |count| count.to_string(), &[("cuts", |it| it.cuts), ("waits", |it| it.waits)]);
         });
-        section(&format!("Buffers ({})", report.buffers)).id_salt("buffers").show(ui, |ui| {
-            ui.columns_const(|[left, right]| {
-                buffers(left, "Largest", &report.largest, |buffer| buffer.size);
-                buffers(right, "Most written", &report.busiest, |buffer| buffer.written);
-            });
-        });
         section("Advice").show(ui, |ui| {
             if report.advice.is_empty() {
                 ui.weak("No slow path has been taken.");
             }
             report.advice.iter().for_each(|advice| drop(ui.label(format!("{}× {advice}", advice.count))));
+        });
+        section(&format!("Buffers ({})", report.buffers)).id_salt("buffers").show(ui, |ui| {
+            ui.columns_const(|[left, right]| {
+                buffers(left, "Largest", &report.largest, |buffer| buffer.size);
+                buffers(right, "Most written", &report.busiest, |buffer| buffer.written);
+            });
         });
     }
 

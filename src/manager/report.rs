@@ -36,7 +36,7 @@ reports! {
         pub peak_reserved: u64,
         /// RAM in host copies and system buffers.
         pub host_bytes: u64,
-        /// How many buffers exist, ours included.
+        /// How many buffers exist, converted copies and tickets included.
         pub buffers: usize,
         /// The largest buffers.
         pub largest: Vec<BufferReport>,
@@ -133,7 +133,9 @@ impl<E: Engine> Manager<E> {
             reserved: slot.block.size,
             used: slot.used,
         }));
-        let mut live = Vec::from_iter((0..store.records.len()).filter(|index| store.records[*index].is_live()));
+        let mut live = Vec::from_iter(
+            (0..store.records.len()).filter(|index| store.records[*index].is_live() && !store.is_sheet(*index)),
+        );
         let system: u64 = live
             .iter()
             .map(|index| &store.records[*index])

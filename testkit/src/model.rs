@@ -250,7 +250,7 @@ impl<'a> Model<'a> {
                 if !self.faulty
                     && twin.pool != Pool::System
                     && !range.is_empty()
-                    && (range.start | range.end) % 4 == 0 =>
+                    && (range.start | range.end).is_multiple_of(4) =>
             {
                 let device = manager.device_info().device.clone();
                 // SAFETY: the manager gives a command buffer outside a pass, and the range is whole words.

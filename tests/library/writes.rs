@@ -216,10 +216,10 @@ fn a_read_that_needs_a_cut_says_so_and_succeeds_when_repeated() {
 fn a_buffer_that_keeps_being_read_stops_waiting() {
     validated(&options(Profile::Discrete), |mut manager| {
         let (buffer, bytes) = (filled(&mut manager, &noise(0, 1000)), noise(0, 1000));
-        for at in 0..100 {
+        for (at, expected) in (0..100).zip(bytes) {
             let mut byte = [0];
-            manager.read(&buffer, at as u64, &mut byte).unwrap();
-            assert_eq!(byte[0], bytes[at]);
+            manager.read(&buffer, at, &mut byte).unwrap();
+            assert_eq!(byte[0], expected);
         }
         assert!(manager.counters().waits <= 5);
     });

@@ -151,7 +151,7 @@ impl D3d9 {
             Program::new(screen.key, &inputs).with_clip_code(2),
         ];
         self.device.0.insert(Device::new(manager, processing, [SIDE; 2])?).process_path = self.path;
-        Ok(self.apply_viewport()?)
+        self.apply_viewport()
     }
 
     /// Tells the engine what the device's viewport is now.
