@@ -27,7 +27,7 @@ def best(rows: list[Row], workload: str, *labels: str, idiom: str = "") -> Row |
 
 
 def time(row: Row | None) -> str:
-    return f"{row.wall:.3g}" if row else ""
+    return f"{float(f'{row.wall:.3g}'):g}" if row else ""
 
 
 def ratio(row: Row | None, base: Row | None) -> str:
